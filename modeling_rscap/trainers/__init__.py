@@ -1,0 +1,1 @@
+"""The training stages, their callbacks and their recipes."""
