@@ -1,0 +1,1 @@
+"""The folder that `evaluate.load` takes. Only it imports the script inside."""
