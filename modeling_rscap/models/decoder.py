@@ -1,0 +1,77 @@
+"""A decoder is one step function. Teacher forcing, greedy search, sampling and beam search all drive it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .configuration import CaptionerConfig
+from .products import Products
+
+# Tensors with one row per caption in progress. The first is what the next word is predicted from.
+State = tuple[Tensor, ...]
+# Tensors with one row per image, worked out once before the first step.
+Context = tuple[Tensor, ...]
+
+
+class Rows(NamedTuple):
+    """Whose captions the rows of one step are. They sit, in order, in some cells of an [images, slots] grid."""
+
+    image: Tensor  # [rows]
+    cell: Tensor  # [rows], image * slots + slot
+    slots: int
+
+
+def lstm_update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """The new hidden and cell states, from summed gates in the order input, forget, output, candidate."""
+    width = cell.shape[1]
+    switches, candidate = gates.split([3 * width, width], dim=1)
+    admit, keep, reveal = switches.sigmoid().chunk(3, dim=1)
+    cell = torch.addcmul(keep * cell, admit, candidate.tanh())
+    return reveal * cell.tanh(), cell
+
+
+def take_rows(state: State, rows: Tensor) -> State:
+    return tuple(part.index_select(0, rows) for part in state)
+
+
+class Decoder(nn.Module):
+    """The word and image inputs of the first LSTM, and the output layer. A subclass adds `start` and `step`.
+
+    An LSTM's weight matrix is stored as one block per kind of input, so that the word's and the image's share of the
+    gates can be worked out ahead of the loop over time.
+    """
+
+    def __init__(self, config: CaptionerConfig, feature_size: int) -> None:
+        super().__init__()
+        self.width = config.hidden_size
+        self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.word_gates = nn.Linear(config.embedding_size, 4 * self.width, bias=False)
+        self.image_projection = nn.Linear(feature_size, self.width)
+        self.image_gates = nn.Linear(self.width, 4 * self.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.head = nn.Linear(self.width, config.vocab_size)
+
+    def look(self, features: Tensor) -> Context:
+        """What the steps need of [images, regions, channels] features."""
+        return (self.image_gates(self.dropout(self.image_projection(features.mean(1)).relu())),)
+
+    def read(self, words: Tensor) -> Tensor:
+        """Each word's share of the gates: [rows] -> [rows, 4 * width]."""
+        if not words.is_cpu:  # finding the distinct words would make an accelerator wait for the host
+            return self.word_gates(self.embedding(words))
+        distinct, position = words.unique(return_inverse=True)
+        return self.word_gates(self.embedding(distinct)).index_select(0, position)
+
+    def start(self, context: Context) -> State:
+        """The state before the first word, one row per image."""
+        raise NotImplementedError
+
+    def step(
+        self, state: State, word_gates: Tensor, context: Context, rows: Rows, linear: Products
+    ) -> tuple[State, Tensor | None]:
+        """The state after one more word, and the [rows, regions] attention if the decoder has any."""
+        raise NotImplementedError
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return self.head(self.dropout(outputs))
