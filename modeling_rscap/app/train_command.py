@@ -1,0 +1,32 @@
+"""`rscap train`, which `training/sfrc.py` and `training/pmm.py` also call."""
+
+import argparse
+from pathlib import Path
+
+from ..data import DatasetOptions, add_dataset_arguments
+from ..trainers.settings import METHODS, add_setting_arguments, given_settings, resolve_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("method", choices=METHODS)
+    parser.add_argument("--output_dir", type=Path, required=True, help="the run's folder; at the end, a model folder")
+    parser.add_argument("--recipe", default="fast", help="fast (the default), paper, demo or a YAML file")
+    add_dataset_arguments(parser)
+    add_setting_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    dataset = DatasetOptions.from_arguments(arguments)
+    settings = resolve_settings(arguments.method, arguments.recipe, given_settings(arguments))
+
+    from accelerate import PartialState
+
+    from ..loading import quieten_transformers
+    from ..trainers.run import train
+
+    quieten_transformers()
+    train(arguments.method, dataset, settings, arguments.output_dir)
+    if PartialState().is_main_process:
+        print(arguments.output_dir)
+    PartialState().destroy_process_group()
+    return 0

@@ -1,0 +1,22 @@
+# A tiny network from a random start, for `rscap demo` and the tests. It needs no download.
+base: fast
+backbone: tiny-resnet
+image_size: 64
+grid_size: none
+train_encoder: true
+encoder_learning_rate: 4.0e-3
+embedding_size: 64
+hidden_size: 64
+attention_size: 32
+memory_slots: 4
+memory_size: 16
+dropout: 0.1
+learning_rate: 8.0e-3
+validation_steps: 100
+self_ensemble: false
+pretrain_epochs: 5
+pretrain_view_size: 32
+pretrain_hidden_size: 64
+pretrain_projection_size: 16
+scst_epochs: 2
+scst_learning_rate: 2.0e-4

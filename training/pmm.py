@@ -1,0 +1,8 @@
+"""Train PMM: `accelerate launch training/pmm.py --dataset D --output_dir O`. The flags are `rscap train`'s."""
+
+import sys
+
+from modeling_rscap.app.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", "pmm", *sys.argv[1:]]))
