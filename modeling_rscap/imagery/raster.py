@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import rasterio
@@ -12,6 +13,7 @@ from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
 
 from ..errors import InputError
+from ..models.pixels import is_measured
 from .bands import COLOURS, Bands, choose_bands
 from .files import ImageSource, name_of
 from .place import Place, locate
@@ -85,6 +87,11 @@ class Raster(Scene):
         colours = self.dataset.colormap(self.bands[0])
         return np.array([colours[index] for index in range(len(colours))], np.uint8)
 
+    @property
+    def files(self) -> list[Path]:
+        with gdal_reading(self.name):
+            return [path for path in map(Path, self.dataset.files) if path.exists()]
+
     @cached_property
     def place(self) -> Place | None:
         with gdal_reading(self.name):
@@ -97,7 +104,7 @@ class Raster(Scene):
         dtype = None if self.is_8bit else np.float32
         with gdal_reading(self.name):
             pixels = np.dstack([self.dataset.read(n, **area, resampling=method, out_dtype=dtype) for n in self.bands])
-            known = np.isfinite(pixels)
+            known = np.ones(pixels.shape, bool) if self.is_8bit else is_measured(pixels)
             if self.is_masked:
                 known &= np.dstack([self.dataset.read_masks(n, **area) for n in self.bands]) > 0
             opaque = self.dataset.read(self.alpha, **area) > 0 if self.alpha else np.ones(shape, bool)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -54,6 +55,11 @@ class Scene(ABC):
     def place(self) -> "Place | None":
         """Where the scene is on Earth, if the file says."""
         return None
+
+    @property
+    def files(self) -> list[Path]:
+        """Every local file that the scene is read from, if that can be more than the one it was opened by."""
+        return []
 
     @property
     def whole(self) -> Window:

@@ -22,11 +22,16 @@ MOST_CLIPPED = 0.05
 DIMMEST_LEVEL = 10
 
 
+def is_measured(values: np.ndarray) -> np.ndarray:
+    """False for NaN, infinities and fill values."""
+    return (np.abs(values) < LARGEST_MEASUREMENT) & ~np.isin(values, FILL_VALUES)
+
+
 def measured_values(pixels: np.ndarray) -> np.ndarray:
     """A flat sample of `[height, width, bands]` pixels, without NaN and fill values."""
     rows, columns = (math.ceil(side / SAMPLE_SIDE) for side in pixels.shape[:2])
     values = pixels[::rows, ::columns].astype(np.float64).ravel()
-    values = values[(np.abs(values) < LARGEST_MEASUREMENT) & ~np.isin(values, FILL_VALUES)]
+    values = values[is_measured(values)]
     # 65,535 is white in a 16-bit picture, but a fill value beside data of 14 bits or fewer.
     others = values[values != 2**16 - 1]
     return others if others.size and others.max() < 2**14 else values
@@ -39,11 +44,12 @@ def own_range(values: np.ndarray) -> ValueRange | None:
     low, high = np.percentile(values, [TAIL_PERCENT, 100 - TAIL_PERCENT])
     low = min(low, 0.0)
     if high <= low:
-        high = max(values.max(), low + 1)
+        high = values.max()
     if high > 1 and np.array_equal(values, values.round()):
         # Whole numbers are never stretched, so an 8-bit picture in a wider type comes through unchanged.
         high = max(high, low + 255)
-    return float(low), float(high)
+    # A flat image still needs a width that float32 can divide by.
+    return float(low), float(max(high, low + 1e-6 * abs(low) + 1e-20))
 
 
 def choose_range(pixels: np.ndarray, trained_range: ValueRange | None = None) -> ValueRange:
