@@ -1,7 +1,7 @@
 """Scores captions on one split, and records how."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,21 +45,21 @@ class Scored:
 
 
 class SplitScorer:
-    """Checks what it can when it is made, so that a mistake shows before any captioning."""
+    """Checks what it can when it is made, so that a mistake shows before any captioning. `leave_out` holds ids."""
 
-    def __init__(self, corpus: Corpus, arguments: argparse.Namespace) -> None:
+    def __init__(self, corpus: Corpus, arguments: argparse.Namespace, leave_out: Collection[str] = ()) -> None:
         self.corpus = corpus
-        self.samples = corpus.split(arguments.split)
-        self.split = self._name_of(self.samples)
+        self.split = self._usual_name(arguments.split)
+        self.samples = [sample for sample in corpus.splits[self.split] if sample.id not in leave_out]
         if bare := [sample.id for sample in self.samples if not sample.captions]:
             raise InputError(f"no reference caption for {list_names(bare)}: write one, or remove the image")
-        weighing = corpus.split(arguments.document_frequencies or self.split)
+        self._weighing_split = self._usual_name(arguments.document_frequencies or self.split)
+        weighing = self.samples if self._weighing_split == self.split else corpus.splits[self._weighing_split]
         if len(weighing) < 2:
             raise InputError(
-                f"the {self._name_of(weighing)} split has a single image, and CIDEr-D weighs words by how many images "
+                f"the {self._weighing_split} split has a single image, and CIDEr-D weighs words by how many images "
                 "use them. Take the weights from a larger split: --document_frequencies train"
             )
-        self._weighing_split = self._name_of(weighing)
         self._options: dict[str, Any] = {
             "metrics": [
                 *metrics.NATIVE_METRICS,
@@ -104,8 +104,8 @@ class SplitScorer:
             "rscap_version": __version__,
         }
 
-    def _name_of(self, samples: list[Sample]) -> str:
-        return next(name for name, members in self.corpus.splits.items() if members is samples)
+    def _usual_name(self, split: str) -> str:
+        return next(name for name, members in self.corpus.splits.items() if members is self.corpus.split(split))
 
 
 def _captions(samples: Sequence[Sample]) -> list[str]:
