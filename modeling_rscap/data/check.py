@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -95,7 +96,8 @@ def _read_images(corpus: Corpus, samples: list[Sample]) -> tuple[dict[str, Image
             return Problem("unreadable_image", (sample.id,), f"{sample.id!r}: {error}")
 
     # Decoding and hashing release the interpreter's lock. More threads would multiply the memory of large images.
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    # The readers' own warning filters are not thread-safe, so one filter is set here around them all.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         progress = tqdm(pool.map(read, samples), "Checking images", len(samples), leave=False, disable=None)
         try:
             results = dict(zip((sample.id for sample in samples), progress, strict=True))

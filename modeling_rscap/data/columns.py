@@ -1,5 +1,6 @@
 """Which columns hold the image, its captions, its split and its group."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..errors import InputError
+from .limits import MAX_COLUMNS, require_within
 from .options import DatasetOptions
+
+logger = logging.getLogger(__name__)
 
 # Best first. Letter case, spaces and punctuation do not count, and a caption column may end in a number.
 IMAGE_NAMES = (
@@ -70,10 +74,17 @@ def choose_columns(header: Sequence[str], options: DatasetOptions, where: str) -
             raise missing(role, asked, names[0])
         return column
 
+    require_within(len(header), MAX_COLUMNS, "columns", where)
     image, captions = image_column(header, options), caption_columns(header, options)
     if image is None:
         raise missing("image", options.image_column, "file_name")
     if not captions:
         raise missing("caption", options.caption_column, "caption")
     split = optional("split", options.split_column, SPLIT_NAMES)
-    return Columns(image, captions, split, optional("group", options.group_column, GROUP_NAMES))
+    group = optional("group", options.group_column, GROUP_NAMES)
+    if group and not options.group_column:
+        logger.info("%s: images with the same %r stay in one split (--group_column)", where, group)
+    others = [column for column in header if plain(column).startswith(CAPTION_NAMES) and column not in captions]
+    if others and not options.caption_column:
+        logger.info("%s: reading captions from %s, not %s (--caption_column)", where, list(captions), others)
+    return Columns(image, captions, split, group)

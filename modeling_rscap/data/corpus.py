@@ -25,6 +25,14 @@ class ImageLocation(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class EmbeddedImage:
+    """A table's cell that holds the image itself, in place of a file name."""
+
+    name: str
+    location: ImageLocation
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
     id: str
     captions: tuple[str, ...]

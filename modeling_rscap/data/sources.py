@@ -1,5 +1,6 @@
 """From what the user named (a folder, a file, a script or a Hub dataset) to annotation files and their folder."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from .folder import DatasetFolder
 from .options import DatasetOptions
 from .splits import split_in_path
 from .tables import CSV_SUFFIXES, JSON_SUFFIXES
+
+logger = logging.getLogger(__name__)
 
 SUFFIXES = (*CSV_SUFFIXES, *JSON_SUFFIXES, ".parquet")
 # In a folder, the first of these (depth, pattern) pairs to match any file gives the annotations.
@@ -34,6 +37,7 @@ class Source:
     name: str
     folder: DatasetFolder
     files: dict[Path, str | None]  # each annotation file, with the split that its name gives
+    published_images: int | None = None
 
 
 def locate(options: DatasetOptions, aliases: dict[str, str]) -> Source:
@@ -47,7 +51,10 @@ def locate(options: DatasetOptions, aliases: dict[str, str]) -> Source:
     if path.suffix == ".py" and path.is_file():
         from .builder import load_builder_class
 
-        path, data_dir = load_builder_class(path).find_annotations(data_dir), None
+        builder = load_builder_class(path)
+        file = builder.find_annotations(data_dir)
+        folder = DatasetFolder(file.parent)
+        return Source(folder.root.name, folder, {folder.root / file.name: None}, builder.image_count)
     if data_dir is not None and not data_dir.is_dir():
         raise InputError(f"--data_dir {data_dir} is not a folder")
     if path.is_dir():
@@ -119,4 +126,6 @@ def _find_annotations(folder: Path, aliases: dict[str, str]) -> dict[Path, str |
             f"{folder} holds several sets of annotations: {', '.join(map(str, found[:6]))}. Name the one to read, "
             "or its folder (--data_dir, in a Hub dataset). If they are splits, say which with --split_names."
         )
+    if others := [file for file in listed[depth] if file not in splits]:
+        logger.info("Reading %s, not %s", ", ".join(map(str, found[:6])), ", ".join(map(str, others[:6])))
     return {folder / file: split for file, split in splits.items()}

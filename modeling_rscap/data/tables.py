@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import InputError
 from .cells import read_name
-from .columns import caption_columns, first_named, image_column, plain
+from .columns import Columns, caption_columns, choose_columns, first_named, image_column, plain
 from .corpus import SPLIT_ALIASES
 from .limits import MAX_ANNOTATION_BYTES, MAX_COLUMNS, MAX_ROWS, require_within
 from .options import DatasetOptions
@@ -25,10 +25,21 @@ _TITLE_ROWS = 20
 Row = tuple[str, dict[str, Any]]  # its place in the file, for messages, and its cells
 
 
+@dataclass(frozen=True)
+class ExportRecord:
+    """What `rscap data export` noted about the corpus that it wrote."""
+
+    name: str
+    protocol: str
+    split_seed: int
+    bands: tuple[int, ...] | None
+
+
 @dataclass
 class Table:
-    header: list[str]
+    columns: Columns
     rows: Iterable[Row]
+    export: ExportRecord | None = None
 
 
 def read_table(path: Path, options: DatasetOptions) -> Table:
@@ -49,7 +60,8 @@ def read_table(path: Path, options: DatasetOptions) -> Table:
         require_within(text.count("\n") - 1, MAX_ROWS, "rows", path.name)
         return _read_csv(text, path.name, options)
     rows = _json_rows(text, path.name, options)
-    return Table(list(dict.fromkeys(key for _, cells in rows for key in cells)), rows)
+    header = list(dict.fromkeys(key for _, cells in rows for key in cells))
+    return Table(choose_columns(header, options, path.name), rows)
 
 
 def _read_csv(text: str, name: str, options: DatasetOptions) -> Table:
@@ -68,21 +80,22 @@ def _read_csv(text: str, name: str, options: DatasetOptions) -> Table:
         ),
         key=fit,
     )
-    require_within(len(header), MAX_COLUMNS, "columns", name)
     header = [cell.strip() for cell in header]
     seen: Counter[str] = Counter()
     keys = []
     for cell in header:
         seen[plain(cell)] += 1
         keys.append(f"{cell} {seen[plain(cell)]}" if cell and seen[plain(cell)] > 1 else cell)
-    return Table(keys, _csv_rows(text, name, separator, skipped + 1, header, keys))
+    return Table(choose_columns(keys, options, name), _csv_rows(text, name, separator, skipped + 1, header, keys))
 
 
 def _csv_rows(text: str, name: str, separator: str, skipped: int, header: list[str], keys: list[str]) -> Iterator[Row]:
     # Spaces after a closing quote at the end of a line are harmless, and the strict reader would refuse them.
     lines = (line.rstrip(" \n") + "\n" for line in islice(io.StringIO(text), skipped, None))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    named = max(index for index, key in enumerate(keys) if key) + 1
+    # A column with no name may be a row number at the left. Anywhere else it is where a caption spilled.
+    first_named_column = next(index for index, key in enumerate(keys) if key)
+    unnamed = [index for index, key in enumerate(keys) if not key and index > first_named_column]
     line, narrowest, widest = skipped + 1, MAX_COLUMNS, (0, "")
     advice = f"a caption that holds {separator!r} must be in double quotes"
     try:
@@ -91,7 +104,7 @@ def _csv_rows(text: str, name: str, separator: str, skipped: int, header: list[s
             cells = [cell.strip() for cell in row]
             if not any(cells) or cells == header:
                 continue
-            if any(cells[named:]):
+            if any(cells[len(keys) :]) or any(cells[index] for index in unnamed if index < len(cells)):
                 raise InputError(f"{where} has more cells than the header has names: {advice}")
             narrowest, widest = min(narrowest, len(cells)), max(widest, (len(cells), where))
             yield where, dict(zip(keys, cells, strict=False))
