@@ -10,6 +10,7 @@ from accelerate.utils import gather_object
 
 from ..metrics import CiderD, tokenize
 from ..models.captioner import CaptionerModel
+from ..models.processing import CaptionProcessor
 from .batches import Share
 from .examples import Examples
 from .selection import BestWeights
@@ -23,8 +24,13 @@ logger = logging.getLogger(__name__)
 MIN_VALIDATION_IMAGES = 20
 VALIDATION_BATCH_SIZE = 32
 
+# Called in the main process with the model that has just scored best, and a line that says where and how well.
+NewBestCallback = Callable[[CaptionerModel, CaptionProcessor, str], None]
+
 
 class CaptioningTrainer(StageTrainer):
+    on_new_best: NewBestCallback | None = None
+
     def __init__(
         self,
         model: CaptionerModel,
@@ -79,6 +85,9 @@ class CaptioningTrainer(StageTrainer):
         choice = self.best.consider(winner, models[winner], scores[winner], step)
         if 0 < self.settings.patience <= choice.validations_since:
             self.control.should_training_stop = True
+        if self.on_new_best and choice.step == step > 0 and self.is_world_process_zero():
+            summary = f"{self.stage}, step {step}: validation CIDEr-D {choice.cider_d:.3f}"
+            self.on_new_best(models[winner], self.processing_class, summary)
 
         metrics = {"eval_cider_d": scores[winner]}
         if len(scores) > 1:

@@ -17,8 +17,8 @@ from ..errors import InputError
 from ..models.captioner import CaptionerModel
 from ..models.processing import CaptionImageProcessor, CaptionProcessor
 from .assembly import continued_captioner, new_captioner
-from .backbones import Backbone, load_backbone
-from .captioning import MIN_VALIDATION_IMAGES
+from .backbones import TINY, Backbone, load_backbone
+from .captioning import MIN_VALIDATION_IMAGES, NewBestCallback
 from .cross_entropy import CrossEntropyTrainer
 from .examples import Examples
 from .pretraining import PretrainingTrainer
@@ -32,7 +32,13 @@ logger = logging.getLogger(__name__)
 History = dict[str, list[dict[str, float]]]
 
 
-def train(method: str, dataset: DatasetOptions, settings: Settings, output_dir: str | Path) -> None:
+def train(
+    method: str,
+    dataset: DatasetOptions,
+    settings: Settings,
+    output_dir: str | Path,
+    on_new_best: NewBestCallback | None = None,
+) -> None:
     """Train into `output_dir`, or continue the run that is there. Every process of a launch calls this."""
     processes = _join_processes(settings)
     folder = RunFolder(Path(output_dir))
@@ -67,8 +73,10 @@ def train(method: str, dataset: DatasetOptions, settings: Settings, output_dir: 
             history["pretrain"] = _pretrain(backbone, images, data, settings, folder.path)
         if captioner is None and settings.cross_entropy:
             captioner = new_captioner(method, backbone, images, data, settings)
+            if not (settings.random_start or settings.backbone == TINY or Path(settings.backbone).exists()):
+                captioner[0].config.backbone_name = settings.backbone  # a name on the Hub, for the model's card
         if captioner is not None:
-            history |= _train_captioner(*captioner, data, settings, folder.path)
+            history |= _train_captioner(*captioner, data, settings, folder.path, on_new_best)
         if processes.is_main_process:
             folder.finish(history, captioner)
         processes.wait_for_everyone()
@@ -97,7 +105,12 @@ def _pretrain(
 
 
 def _train_captioner(
-    model: CaptionerModel, processor: CaptionProcessor, data: TrainingData, settings: Settings, output_dir: Path
+    model: CaptionerModel,
+    processor: CaptionProcessor,
+    data: TrainingData,
+    settings: Settings,
+    output_dir: Path,
+    on_new_best: NewBestCallback | None,
 ) -> History:
     processes = PartialState()
     model.to(processes.device)
@@ -124,6 +137,7 @@ def _train_captioner(
         model.config.train_encoder = settings.train_encoder and stage is CrossEntropyTrainer
         train_examples, validation_examples = examples(data.train, data.validation)
         trainer = stage(model, train_examples, validation_examples, settings, output_dir)
+        trainer.on_new_best = on_new_best
         trainer.run()
         history[stage.stage] = trainer.state.log_history
     model.config.train_encoder = settings.train_encoder
