@@ -25,8 +25,8 @@ def load_as_trained(captioner: Captioner, arguments: argparse.Namespace) -> Corp
         inherited = replace(options, protocol="random", split_seed=seed)
     corpus = load_corpus(inherited)
     if is_training_dataset(corpus, trained):
-        return replace(corpus, bands=options.bands or bands)
-    if bands and not options.bands:
+        return replace(corpus, bands=corpus.bands or bands)
+    if bands and not corpus.bands:
         raise InputError(
             f"the model was trained on bands {','.join(map(str, bands))} of another dataset. "
             f"Say which bands of {corpus.name} match them with --bands."

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...data import Corpus, DatasetOptions, Sample
 from ...data.cells import read_captions, read_name
-from ...data.columns import caption_columns, first_named, image_column, plain
+from ...data.columns import first_named, plain
 from ...data.folder import ImageFile
 from ...data.sources import locate
 from ...data.splits import parse_split_names
@@ -16,7 +16,7 @@ from ...data.tables import read_table
 from ...errors import InputError
 from ...imagery import IMAGE_SUFFIXES
 
-# These come before "caption", which beside one of them holds the reference.
+# Beside one of these, "caption" holds the reference.
 PREDICTION_COLUMNS = ("prediction", "predicted_caption", "generated_text", "generated_caption", "hypothesis")
 ID_COLUMNS = ("cocoid", "id", "image_id", "imgid")
 NAMES_SHOWN = 10
@@ -52,19 +52,19 @@ def predictions_for(path: Path, options: DatasetOptions, corpus: Corpus, samples
 def read_predictions(path: Path) -> Predictions:
     if not path.is_file():
         raise InputError(f"{path} is not a file: give the predictions as JSON, JSON Lines or CSV")
-    usual = DatasetOptions(str(path))
-    table = read_table(path, usual)
-    image = image_column(table.header, usual)
-    predicted = first_named(table.header, PREDICTION_COLUMNS)
-    columns = (predicted,) if predicted else caption_columns(table.header, usual)
-    if image is None or not columns:
-        raise InputError(
-            f'{path.name}: each prediction needs an "image" (or COCO\'s "image_id") and a "caption". '
-            f"The file has: {list_names(table.header)}."
-        )
+    try:
+        table = read_table(path, DatasetOptions(str(path)))
+    except InputError as error:
+        # The reader's advice for a missing column is a flag, which here applies to the dataset.
+        cause, advice, _ = str(error).partition(" Name one ")
+        needs = """ Each prediction needs an "image" (or COCO's "image_id") and a "caption".""" if advice else ""
+        raise InputError(cause + needs) from None
+    image = table.columns.image
     names, captions = [], []
     for where, cells in table.rows:
         name = read_name(cells.get(image), where)
+        predicted = first_named(cells, PREDICTION_COLUMNS)
+        columns = [predicted] if predicted else table.columns.captions
         texts = [text for key in columns if cells.get(key) is not None for text in read_captions(cells[key], where)]
         if not name:
             raise InputError(f"{where} has no {image!r}: name the image on every row")
@@ -118,13 +118,14 @@ def _annotation_ids(options: DatasetOptions, names: _ImageNames) -> Iterator[dic
     """For each column of ids in the annotations, the image that each id stands for."""
     ids: dict[str, dict[str, set[str]]] = {name: {} for name in ID_COLUMNS}
     for path in locate(options, parse_split_names(options.split_names)).files:
+        if path.suffix.lower() == ".parquet":
+            continue
         table = read_table(path, options)
-        image = image_column(table.header, options) or ""
-        columns = {name: column for name in ID_COLUMNS if (column := first_named(table.header, [name]))}
-        for where, cells in table.rows if columns else ():
-            if found := names.find(read_name(cells.get(image), where)):
-                for name, column in columns.items():
-                    ids[name].setdefault(read_name(cells.get(column), where), set()).add(found)
+        for where, cells in table.rows:
+            if found := names.find(read_name(cells.get(table.columns.image), where)):
+                for name, images in ids.items():
+                    if column := first_named(cells, [name]):
+                        images.setdefault(read_name(cells[column], where), set()).add(found)
     for images in ids.values():
         yield {key: names.only_one(found) for key, found in images.items()}
 
