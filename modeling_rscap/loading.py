@@ -7,6 +7,7 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerFast
 from transformers.utils import logging as transformers_logging
 
 from .auto import MODELS
+from .bundled import load_bundled
 from .errors import InputError
 from .models.captioner import CaptionerModel
 from .models.processing import CaptionImageProcessor, CaptionProcessor
@@ -18,8 +19,10 @@ def quieten_transformers() -> None:
     transformers_logging.set_verbosity_error()
 
 
-def load_model(name: str | Path) -> tuple[CaptionerModel, CaptionProcessor]:
-    """`name` is a folder or a Hub repository."""
+def load_model(name: str | Path | None) -> tuple[CaptionerModel, CaptionProcessor]:
+    """`name` is a folder or a Hub repository; `None` is the bundled model."""
+    if name is None:
+        return load_bundled()
     if Path(name).is_dir() and not (Path(name) / "config.json").exists():
         raise InputError(f"{name} has no config.json, so it is not a model folder; has its training run finished?")
     try:

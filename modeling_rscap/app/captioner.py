@@ -48,7 +48,7 @@ class Captioner:
     processor: "CaptionProcessor"
 
     @classmethod
-    def load(cls, name: str | Path, device: str | None = None) -> Self:
+    def load(cls, name: str | Path | None, device: str | None = None) -> Self:
         import torch
 
         from ..loading import load_model, quieten_transformers

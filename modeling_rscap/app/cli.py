@@ -18,6 +18,9 @@ COMMANDS = {
     "evaluate": "score a model on a dataset and write a report",
     "score": "score a file of predictions",
     "data": "check or export a dataset",
+    "export": "write a model as the files of a Hub repository",
+    "push": "publish a model on the Hugging Face Hub",
+    "serve": "serve a model as a web page and an API",
 }
 
 

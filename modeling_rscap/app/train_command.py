@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..data import DatasetOptions, add_dataset_arguments
 from ..trainers.settings import METHODS, add_setting_arguments, given_settings, resolve_settings
+from .training_push import add_push_arguments, pushing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", default="fast", help="fast (the default), paper, demo or a YAML file")
     add_dataset_arguments(parser)
     add_setting_arguments(parser)
+    add_push_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,7 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
     from ..trainers.run import train
 
     quieten_transformers()
-    train(arguments.method, dataset, settings, arguments.output_dir)
+    with pushing(arguments, settings) as publisher:
+        train(arguments.method, dataset, settings, arguments.output_dir, on_new_best=publisher)
     if PartialState().is_main_process:
         print(arguments.output_dir)
     PartialState().destroy_process_group()
