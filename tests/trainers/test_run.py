@@ -1,0 +1,115 @@
+import json
+import shutil
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from modeling_rscap.app.captioner import Captioner
+from modeling_rscap.app.cli import main
+from modeling_rscap.data import DatasetOptions, load_corpus
+from modeling_rscap.data.synthetic import write_scenes
+from modeling_rscap.data.vocabulary import split_words
+from modeling_rscap.loading import load_model
+from modeling_rscap.metrics import score
+from modeling_rscap.trainers.training_data import nested_subset
+from tests.trainers.runs import EVERY_STAGE, command, logged, train, weights
+
+
+@pytest.fixture(scope="module")
+def corpus(scenes):
+    return load_corpus(DatasetOptions(scenes))
+
+
+def validation_score(folder, corpus):
+    samples = corpus.split("validation")
+    captions = Captioner.load(folder).caption([corpus.read_rgb(sample) for sample in samples])
+    return score([caption.text for caption in captions], [list(sample.captions) for sample in samples])["cider_d"]
+
+
+def seen(model, corpus, samples):
+    return model.was_trained_on([corpus.describe(sample).digest for sample in samples])
+
+
+@pytest.mark.parametrize("trained", ["trained_sfrc", "trained_pmm"])
+def test_training_learns_and_keeps_the_best_weights(trained, corpus, request):
+    folder = request.getfixturevalue(trained)
+    scores = logged(folder, "cross_entropy", "eval_cider_d")
+    assert validation_score(folder, corpus) == pytest.approx(max(scores))
+    assert max(scores) > 1.5
+
+
+@pytest.mark.parametrize("method", ["sfrc", "pmm"])
+def test_every_stage_in_mixed_precision(scenes, corpus, tmp_path, method, capsys):
+    folder = train(scenes, tmp_path, f"{EVERY_STAGE} --mixed_precision bf16 --max_steps 2", method)
+    assert capsys.readouterr().out == f"{folder}\n"
+    for name in ("reward", "advantage_spread", "length", "bad_endings", "eval_teacher_cider_d"):
+        assert len(logged(folder, "scst", name)) == 1
+    assert {tensor.dtype for tensor in weights(folder).values()} == {torch.float32, torch.int64}
+
+
+def test_validation_chooses_between_teacher_and_student(scenes, corpus, trained_pmm, tmp_path):
+    # The student is wrecked; the teacher barely moves from the trained model.
+    flags = f"--init_from {trained_pmm} --epochs 1 --learning_rate 3 --self_ensemble --ensemble_decay 0.99999"
+    folder = train(scenes, tmp_path, flags)
+    (teacher,), (student,) = (
+        logged(folder, "cross_entropy", f"eval_{name}_cider_d") for name in ("teacher", "student")
+    )
+    assert validation_score(folder, corpus) == pytest.approx(teacher)
+    assert teacher > student
+
+
+@pytest.mark.parametrize("search", ["beam", "sample"])
+def test_scst_never_leaves_a_worse_model(scenes, trained_pmm, tmp_path, search):
+    flags = f"--no-cross_entropy --scst --scst_learning_rate 3 --scst_baseline greedy --scst_search {search}"
+    folder = train(scenes, tmp_path, f"--init_from {trained_pmm} {flags} --scst_epochs 9 --patience 2")
+    entering, *later = logged(folder, "scst", "eval_cider_d")
+    assert len(later) == 2 and max(later) < entering
+    assert_close(weights(folder), weights(trained_pmm), rtol=0, atol=0)
+
+
+def test_a_fraction_is_nested_and_has_its_own_vocabulary(scenes, corpus, tmp_path):
+    subsets = [nested_subset(corpus.split("train"), fraction, 0) for fraction in (0.025, 0.6, 0.8, 1.0)]
+    assert [len(subset) for subset in subsets] == [4, 96, 128, 160]
+    assert set(subsets[0]) < set(subsets[1]) < set(subsets[2])
+    model, processor = load_model(train(scenes, tmp_path, "--train_fraction 0.025 --max_steps 1"))
+    words = {word for sample in subsets[0] for caption in sample.captions for word in split_words(caption)}
+    assert set(processor.tokenizer.get_vocab()) == words | set(processor.tokenizer.all_special_tokens)
+    assert seen(model, corpus, corpus.split("train")) == [sample in subsets[0] for sample in corpus.split("train")]
+
+
+def test_continuing_on_twenty_new_images_extends_the_vocabulary(trained_pmm, corpus, tmp_path, capsys):
+    new = write_scenes(tmp_path / "new", 20, seed=7)
+    metadata = new / "metadata.jsonl"
+    metadata.write_text(metadata.read_text().replace('["', '["Überall '), encoding="utf-8")
+    flags = f"--init_from {trained_pmm} --train_fraction 1 --max_steps 2 --learning_rate 0 --no-train_encoder --scst"
+    model, processor = load_model(train(new, tmp_path / "run", flags))
+    notes = capsys.readouterr().err
+    assert "kept the final weights; 2 validation images are too few" in notes and "scst: left out" in notes
+
+    old_model, old_processor = load_model(trained_pmm)
+    known = len(old_processor.tokenizer)
+    assert old_processor.tokenizer.get_vocab().items() < processor.tokenizer.get_vocab().items()
+    assert processor.tokenizer.convert_tokens_to_ids("überall") >= known
+    assert_close(model.decoder.head.weight[:known], old_model.decoder.head.weight)
+    assert model.config.num_training_images == 160 + 16
+    assert all(seen(model, corpus, corpus.split("train")))
+
+
+def test_pretraining_alone_leaves_a_backbone_that_remembers_its_images(scenes, corpus, tmp_path):
+    flags = f"--pretrain --no-cross_entropy --max_steps 2 --pretrain_images {scenes} --workers 1"
+    backbone = train(scenes, tmp_path / "first", flags) / "pretrain" / "backbone"
+    folder = train(scenes, tmp_path / "second", f"--backbone {backbone} --no-train_encoder --max_steps 1")
+    model, _ = load_model(folder)
+    assert_close(model.backbone.state_dict(), weights(backbone), rtol=0, atol=0)
+    assert all(seen(model, corpus, corpus.split("train")))
+    assert not any(seen(model, corpus, corpus.split("validation") + corpus.split("test")))
+
+
+def test_a_caption_past_the_limit_is_refused_not_cut(scenes, tmp_path, capsys):
+    metadata = shutil.copytree(scenes, tmp_path / "scenes") / "metadata.jsonl"
+    rows = [{**json.loads(line), "captions": ["word " * 201]} for line in metadata.read_text().splitlines()]
+    metadata.write_text("\n".join(map(json.dumps, rows)))
+    assert main(command(metadata.parent, tmp_path / "run")) == 1
+    assert "has 201 words, past the limit of 200" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
