@@ -11,6 +11,9 @@ from .limits import MAX_CAPTION_CHARACTERS, MAX_NAME_CHARACTERS, require_within
 
 # Control codes other than white space, and halves of a surrogate pair.
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
+# What R, pandas, databases and spreadsheets write in a cell that has no value.
+_BLANKS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"})
+_FORMULA_ERRORS = frozenset({"#NAME?", "#REF!", "#VALUE!", "#ERROR!"})
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 # As JSON, Python or NumPy prints a list of strings. NumPy writes no commas, which Python would read as one string.
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})(?:\s*+,\s*+|\s++|(?=\])))*+\]", re.DOTALL)
@@ -33,13 +36,15 @@ def read_captions(value: object, where: str, nested: bool = False) -> list[str]:
     if isinstance(value, str):
         if not nested and _LIST_START.match(value.lstrip()):
             return read_captions(_parse_list(value.strip(), where), where)
-        return [_text(value, MAX_CAPTION_CHARACTERS, "caption", where) if value.strip() else ""]
+        if value in _FORMULA_ERRORS:
+            raise InputError(f"{where}: {value} is a spreadsheet's error in place of a caption. Type it again as text.")
+        return ["" if value.strip() in _BLANKS else _text(value, MAX_CAPTION_CHARACTERS, "caption", where)]
     if value is None or value != value:
         return [""]
     if isinstance(value, list) and not nested:
         return [caption for item in value for caption in read_captions(item, where, nested=True)]
     if isinstance(value, dict):
-        if "raw" in value and isinstance(value["raw"], str):
+        if isinstance(value.get("raw"), str):
             return read_captions(value["raw"], where, nested=True)
         if (key := first_named(value, CAPTION_NAMES)) and not isinstance(value[key], dict):
             return read_captions(value[key], where, nested)

@@ -23,8 +23,10 @@ KINDS = {
     "pixels_in_two_splits": (False, "the same pixels in two splits (training leaves its own copy out)"),
     "empty_caption": (False, "empty captions beside others"),
     "joined_captions": (False, "captions with a line break or |, each read as one caption"),
+    "unspaced_caption": (False, "captions with no spaces between words, each read as one word (add the spaces)"),
 }
 _WORD = re.compile(r"[^\W_]")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")  # Thai, Lao, Japanese, Chinese
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ def _caption_problems(sample: Sample) -> Iterator[Problem]:
     for caption in sample.captions:
         if "|" in caption or "\n" in caption.strip():
             yield Problem("joined_captions", (sample.id,), f"{sample.id!r}: {caption!r:.100}")
+        if " " not in caption.strip() and _UNSPACED.search(caption):
+            yield Problem("unspaced_caption", (sample.id,), f"{sample.id!r}: {caption!r:.100}")
 
 
 def _in_two_splits(keyed: Iterable[tuple[str | None, str, str]]) -> list[tuple[str, dict[str, list[str]]]]:

@@ -134,7 +134,7 @@ def _card(corpus: Corpus) -> str:
             }
         ],
     }
-    title = "".join(mark if mark.isalnum() or mark in " -./" else f"&#{ord(mark)};" for mark in corpus.name)
+    title = "".join(mark if mark.isalnum() or mark in " -_./" else f"&#{ord(mark)};" for mark in corpus.name)
     counts = "\n".join(
         f"| {split} | {len(samples):,} | {sum(len(sample.captions) for sample in samples):,} |"
         for split, samples in corpus.splits.items()

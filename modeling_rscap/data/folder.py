@@ -4,11 +4,11 @@ import os
 import posixpath
 import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from ..errors import InputError
 from ..imagery import IMAGE_SUFFIXES, ImageSource
+from .corpus import SPLIT_ALIASES
 
 _OUTSIDE = "is outside the dataset's folder: move it inside, or name a folder that holds it with --data_dir"
 
@@ -45,13 +45,25 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def _split_named(folder: str) -> str | None:
+    return SPLIT_ALIASES.get(posixpath.basename(folder).casefold())
+
+
+def visible_entries(folder: Path) -> tuple[list[str], list[str]]:
+    """The subfolders and files, sorted, without hidden ones and those that archivers and spreadsheets leave behind."""
+    _, *entries = next(os.walk(folder), ("", [], []))
+    folders, files = ([n for n in sorted(names) if not n.startswith((".", "__MACOSX", "~$"))] for names in entries)
+    return folders, files
+
+
 class DatasetFolder:
     def __init__(self, root: Path, downloaded: bool = False) -> None:
         self.root = root.resolve()
         self.downloaded = downloaded
         self._listings: dict[str, dict[str, list[str]]] = {}
+        self._holders: dict[str, dict[str, list[str]]] = {}
 
-    def find(self, name: str, base: str = "") -> tuple[str, ImageFile | NoImage]:
+    def find(self, name: str, base: str, split: str | None) -> tuple[str, ImageFile | NoImage]:
         """The image's id and place. `base` is the annotation file's folder, relative to the root.
 
         The id is the name with forward slashes and in the file's own letter case, so that two spellings of one file
@@ -68,7 +80,7 @@ class DatasetFolder:
         elif name.startswith("/") or posixpath.normpath(posixpath.join(base, name)).split("/")[0] == "..":
             return name, NoImage(f"{name!r} {_OUTSIDE}")
         for spelling in spellings:
-            found = self._search(spelling, base)
+            found = self._search(spelling, base, split)
             if len(found) > 1:
                 return name, NoImage(f"{name!r} could be {found[0]!r} or {found[1]!r}: write its full path")
             if found:
@@ -77,13 +89,20 @@ class DatasetFolder:
                 return image_id, ImageFile(self.root, found[0], self.downloaded)
         return name, NoImage(f"{name!r} is missing from the dataset's folder: correct the name, or see --data_dir")
 
-    def _search(self, name: str, base: str) -> list[str]:
+    def _search(self, name: str, base: str, split: str | None) -> list[str]:
         """Look beside the annotations, then in the root, then one folder down from each (`imgs`, `train2017`)."""
-        for start in dict.fromkeys((base, "")):
+        for start in (base, ""):
             if found := self._follow("", posixpath.normpath(posixpath.join(start, name))):
                 return found
-        holders = self._subfolders_holding.get(_fold(name.split("/")[0]), [])
-        return [path for folder in holders for path in self._follow(folder, name)]
+        for start in (base, ""):
+            folders = self._subfolders_holding(start).get(_fold(name.split("/")[0]), [])
+            if _split_named(base) and not start:
+                # test/0.png is not the 0.png that train/metadata.csv lacks.
+                folders = [folder for folder in folders if not _split_named(folder)]
+            folders = [folder for folder in folders if split and _split_named(folder) == split] or folders
+            if found := [path for folder in folders for path in self._follow(folder, name)]:
+                return found
+        return []
 
     def _follow(self, folder: str, name: str) -> list[str]:
         # Only names that a listing gave are joined, so ".." leads nowhere.
@@ -108,10 +127,11 @@ class DatasetFolder:
                     listing.setdefault(stem, []).append(entry)
         return self._listings[folder]
 
-    @cached_property
-    def _subfolders_holding(self) -> dict[str, list[str]]:
-        holders: dict[str, list[str]] = {}
-        for folder in sorted(next(os.walk(self.root))[1]):
-            for name in () if folder.startswith((".", "__MACOSX")) else self._listing(folder):
-                holders.setdefault(name, []).append(folder)
-        return holders
+    def _subfolders_holding(self, parent: str) -> dict[str, list[str]]:
+        if parent not in self._holders:
+            holders = self._holders[parent] = {}
+            for name in visible_entries(self.root / parent)[0]:
+                folder = posixpath.join(parent, name)
+                for entry in self._listing(folder):
+                    holders.setdefault(entry, []).append(folder)
+        return self._holders[parent]

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ..errors import InputError
@@ -88,23 +89,24 @@ def _read_samples(
 ) -> Iterator[Sample]:
     columns = table.columns
     base = "/".join(path.parent.relative_to(folder.root).parts) if path.is_relative_to(folder.root) else ""
+    find = cache(folder.find)  # many tables name an image once for each caption
     location: ImageLocation
     for where, cells in table.rows:
         captions = [text for column in columns.captions for text in read_captions(cells.get(column), where)]
+        split = read_name(cells.get(columns.split), where).casefold() if columns.split else ""
+        given_split = aliases.get(split, split) or file_split
         image = cells.get(columns.image)
         if isinstance(image, EmbeddedImage):
             image_id, location = image.name, image.location
         elif name := read_name(image, where):
-            image_id, location = folder.find(name, base)
+            image_id, location = find(name, base, given_split)
         elif any(captions):
             raise InputError(f"{where} has a caption but no {columns.image!r}: name the image on every row")
         else:
             continue
-        split = read_name(cells.get(columns.split), where).casefold() if columns.split else ""
         group = read_name(cells.get(columns.group), where).casefold() if columns.group else ""
         # With a column for each caption, an image that has fewer than others is no mistake.
         blanks = captions.count("") if len(columns.captions) == 1 else 0
-        given_split = aliases.get(split, split) or file_split
         yield Sample(image_id, tuple(filter(None, captions)), location, given_split, group or None, blanks)
 
 

@@ -1,14 +1,13 @@
 """From what the user named (a folder, a file, a script or a Hub dataset) to annotation files and their folder."""
 
 import logging
-import os
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
 from ..errors import InputError
-from .folder import DatasetFolder
+from .folder import DatasetFolder, visible_entries
 from .options import DatasetOptions
 from .splits import split_in_path
 from .tables import CSV_SUFFIXES, JSON_SUFFIXES
@@ -97,12 +96,11 @@ def _download(repo: str, subfolder: str | None) -> Path:
 
 
 def _files_at(folder: Path, depth: int) -> list[Path]:
-    _, folders, files = next(os.walk(folder), ("", [], []))
+    folders, files = visible_entries(folder)
     if depth:
-        below = (folder / name for name in sorted(folders) if not name.startswith((".", "__MACOSX")))
-        return [file for subfolder in below for file in _files_at(subfolder, depth - 1)]
-    names = (name for name in files if name.lower().endswith(SUFFIXES) and not name.startswith((".", "~$")))
-    return [folder / name for name in sorted(names) if name not in _NOT_ANNOTATIONS and (folder / name).is_file()]
+        return [file for name in folders for file in _files_at(folder / name, depth - 1)]
+    names = (name for name in files if name.lower().endswith(SUFFIXES))
+    return [folder / name for name in names if name not in _NOT_ANNOTATIONS and (folder / name).is_file()]
 
 
 def _find_annotations(folder: Path, aliases: dict[str, str]) -> dict[Path, str | None]:

@@ -56,8 +56,9 @@ def read_table(path: Path, options: DatasetOptions) -> Table:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path.name}, line {line}: found a NUL character. Save the file as plain UTF-8 text.")
-    if path.suffix.lower() in CSV_SUFFIXES:
+    if path.suffix.lower() != ".json":
         require_within(text.count("\n") - 1, MAX_ROWS, "rows", path.name)
+    if path.suffix.lower() in CSV_SUFFIXES:
         return _read_csv(text, path.name, options)
     rows = _json_rows(text, path.name, options)
     header = list(dict.fromkeys(key for _, cells in rows for key in cells))

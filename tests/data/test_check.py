@@ -36,7 +36,10 @@ def test_what_published_sets_contain_does_not_stop_training(tmp_path):
     picture(0).save(tmp_path / "a_again.tif")
     picture(1).save(tmp_path / "b_again.tif")
     rows = ["a.png,x,train", "a_again.tif,x,test", "b.png,x,train", "b.png, .,train", "b_again.tif,x,train"]
-    write(tmp_path / "metadata.csv", "\n".join(["file_name,caption,split", *rows, "c.png,x|y,val"]))
+    write(
+        tmp_path / "metadata.csv",
+        "\n".join(["file_name,caption,split", *rows, "c.png,x|y,val", "c.png,一条宽阔的河流,val"]),
+    )
     report = check_corpus(load(tmp_path))
     report.raise_if_unusable()
     assert report.leaked_training_ids == {"a.png"}
@@ -45,4 +48,5 @@ def test_what_published_sets_contain_does_not_stop_training(tmp_path):
         ("pixels_in_two_splits", "a.png", "a_again.tif"),
         ("empty_caption", "b.png"),
         ("joined_captions", "c.png"),
+        ("unspaced_caption", "c.png"),
     }

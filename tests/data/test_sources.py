@@ -46,6 +46,26 @@ def test_a_folder_for_each_split_whose_names_collide(tmp_path):
     assert contents(load(tmp_path)) == {"train": {"train/0.png": ["train"]}, "validation": {"valid/0.png": ["valid"]}}
 
 
+def test_a_missing_image_is_not_taken_from_another_split(tmp_path):
+    write_images(tmp_path, "test/0.png", "test/1.png")
+    write(tmp_path / "train/metadata.csv", "file_name,text\n0.png,x\n")
+    write(tmp_path / "test/metadata.csv", "file_name,text\n1.png,y\n")
+    with pytest.raises(InputError, match="missing"):
+        load(tmp_path).split("train")[0].source()
+
+
+def test_the_split_tells_two_files_of_one_name_apart(tmp_path):
+    write_images(tmp_path, "train/0.png", "val/0.png")
+    write(tmp_path / "labels.csv", "file_name,text,split\n0.png,x,train\n0.png,y,validation\n")
+    assert contents(load(tmp_path)) == {"train": {"train/0.png": ["x"]}, "validation": {"val/0.png": ["y"]}}
+
+
+def test_an_archive_unpacked_into_a_folder_of_its_own(tmp_path):
+    inner = write_authors_layout(tmp_path / "Tiles")
+    assert load(tmp_path).annotation_hash == load(inner).annotation_hash
+    assert load(tmp_path).split("train")[0].source() == inner / "imgs/0.tif"
+
+
 def test_one_table_over_split_folders(tmp_path):
     write_images(tmp_path, "train/a.png", "test/b.png")
     write(tmp_path / "metadata.csv", "file_name,text\ntrain\\a.png,x\nTest/b.png,y\n")
