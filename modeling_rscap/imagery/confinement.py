@@ -1,5 +1,6 @@
 """Keeps GDAL inside a dataset's folder: a VRT, a mask or an overview file can name any other file."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
@@ -32,13 +33,13 @@ def confine(path: Path, root: Path) -> None:
         if driver == "VRT":
             named += _sources(real)
         for file in named:
-            if not file.resolve().is_relative_to(root):
+            if not Path(os.path.realpath(file)).is_relative_to(root):
                 raise InputError(f"{path}: refers to {file}, outside the dataset's folder. Copy that file into it.")
         if driver != "VRT":
             with gdal_reading(str(current)), rasterio.open(real, driver=driver) as dataset:
                 if dataset.tags(ns="OVERVIEWS"):
                     raise InputError(f"{current}: names an overview file, which an image in a dataset may not do.")
-        pending += [file.parent.resolve() / file.name for file in named]
+        pending += [Path(os.path.realpath(file.parent), file.name) for file in named]
 
 
 def _sources(vrt: Path) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -61,7 +62,7 @@ class Picture(Scene):
 
 def open_picture(source: ImageSource, bands: Bands | None) -> Picture | None:
     """None for a file that holds more than Pillow would read: depth, bands, a mask or a place on the map."""
-    if isinstance(source, Path) and Path(f"{source}.aux.xml").exists():
+    if isinstance(source, Path) and _has_gdal_notes(source):
         return None
     image = None
     with warnings.catch_warnings(action="ignore"):
@@ -75,6 +76,15 @@ def open_picture(source: ImageSource, bands: Bands | None) -> Picture | None:
     if image is not None:
         image.close()
     return None
+
+
+def _has_gdal_notes(path: Path) -> bool:
+    """Merely viewing a picture in QGIS leaves this file too, with statistics that change nothing."""
+    notes = Path(f"{path}.aux.xml")
+    if not notes.is_file():
+        return False
+    with notes.open("rb") as file:
+        return re.search(rb"<(SRS|NoDataValue|ColorInterp|Description)", file.read(2**20)) is not None
 
 
 def _is_plain(image: Image.Image) -> bool:

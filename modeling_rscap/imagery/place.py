@@ -32,11 +32,17 @@ class Place:
         points = zip(*warp.transform(self.crs, WGS84, *_on_map(self.transform, pixels)), strict=True)
         return [[round(math.remainder(east, 360), DECIMALS), round(north, DECIMALS)] for east, north in points]
 
-    def outline(self, window: Window) -> tuple[list[float], dict[str, Any]]:
-        """The window's centre and its GeoJSON footprint: anticlockwise, and cut in two across the antimeridian."""
+    def outline(self, window: Window) -> tuple[list[float], dict[str, Any]] | None:
+        """The window's centre and its GeoJSON footprint: anticlockwise, and cut in two across the antimeridian.
+
+        None if a corner is off the Earth, as at the rim of a geostationary image.
+        """
         x, y, width, height = window
         corners = [(x, y), (x, y + height), (x + width, y + height), (x + width, y)]
-        centre, *ring = self.degrees([(x + width / 2, y + height / 2), *corners])
+        try:
+            centre, *ring = self.degrees([(x + width / 2, y + height / 2), *corners])
+        except (CPLE_BaseError, ValueError):
+            return None
         longitudes = [east for east, _ in ring]
         if max(longitudes) - min(longitudes) <= 180:
             return centre, {"type": "Polygon", "coordinates": [_anticlockwise(ring)]}

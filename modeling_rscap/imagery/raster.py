@@ -4,7 +4,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -59,7 +61,10 @@ class Raster(Scene):
             self.palette = self._palette() if len(self.bands) == 1 and tags[self.bands[0] - 1] == "palette" else None
             self.is_8bit = self.palette is not None or all(dataset.dtypes[n - 1] == "uint8" for n in self.bands)
             flags = dataset.mask_flag_enums[self.bands[0] - 1]
-            self.is_masked = MaskFlags.all_valid not in flags and MaskFlags.alpha not in flags
+            self.has_mask = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}.isdisjoint(flags)
+            with np.errstate(over="ignore"):
+                # A band with no nodata value gets NaN, which equals nothing.
+                self.nodata = np.array([dataset.nodatavals[n - 1] for n in self.bands], np.float32)
             self.opened = opened.pop_all()
 
     def _check_limits(self) -> None:
@@ -100,14 +105,13 @@ class Raster(Scene):
     def read(self, window: Window, side: int | None = None, smooth: bool = True) -> Patch:
         shape = window.shape_within(side)
         area = {"window": rasterio.windows.Window(*window), "out_shape": shape}
-        method = Resampling.average if smooth and self.palette is None else Resampling.nearest
-        dtype = None if self.is_8bit else np.float32
         with gdal_reading(self.name):
-            pixels = np.dstack([self.dataset.read(n, **area, resampling=method, out_dtype=dtype) for n in self.bands])
-            known = np.ones(pixels.shape, bool) if self.is_8bit else is_measured(pixels)
-            if self.is_masked:
-                known &= np.dstack([self.dataset.read_masks(n, **area) for n in self.bands]) > 0
+            pixels = self._read_bands(area, smooth)
             opaque = self.dataset.read(self.alpha, **area) > 0 if self.alpha else np.ones(shape, bool)
+            if self.has_mask:
+                opaque &= self.dataset.read_masks(self.bands[0], **area) > 0
+        # Compared here, since GDAL's nodata masks would read each band again.
+        known = pixels != self.nodata
         if self.palette is not None:
             colours = self.palette.take(pixels[..., 0].astype(np.intp), axis=0, mode="clip")
             pixels, opaque = colours[..., :3], opaque & (colours[..., 3] > 0)
@@ -115,9 +119,18 @@ class Raster(Scene):
             # Pixels that equal nodata stay as they are: at 8 bits, 255 is also a white roof.
             pixels[~opaque] = 0
         else:
+            known &= is_measured(pixels)
             pixels[~(known & opaque[..., None])] = np.nan
         pixels = np.ascontiguousarray(pixels) if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)
         return Patch(pixels, known.any(axis=2) & opaque)
+
+    def _read_bands(self, area: dict[str, Any], smooth: bool) -> np.ndarray:
+        method = Resampling.average if smooth and self.palette is None else Resampling.nearest
+        dtype = None if self.is_8bit else np.float32
+        # Together, the bands cost one pass over the file. rasterio allows that only if they are of one type.
+        groups = [list(group) for _, group in groupby(self.bands, lambda band: self.dataset.dtypes[band - 1])]
+        parts = [self.dataset.read(group, **area, resampling=method, out_dtype=dtype) for group in groups]
+        return np.dstack([band for part in parts for band in part])
 
     def close(self) -> None:
         self.opened.close()

@@ -42,9 +42,9 @@ def open_scene(
     """
     try:
         driver = driver_of(source)
+        scene: Scene | None = None if driver in ("VRT", "JP2OpenJPEG") else open_picture(source, bands)
     except OSError as error:
         raise InputError(f"{name_of(source)}: {error.strerror}.") from error
-    scene: Scene | None = None if driver in ("VRT", "JP2OpenJPEG") else open_picture(source, bands)
     if scene is None:
         from .confinement import confine
         from .raster import Raster

@@ -84,6 +84,7 @@ def test_exif_rotation_is_applied(tmp_path, name):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(RGB).save(tmp_path / name, exif=exif)
+    (tmp_path / f"{name}.aux.xml").write_text('<PAMDataset><PAMRasterBand band="1"/></PAMDataset>')
     Image.fromarray(RGB).save(tmp_path / f"level_{name}")
     assert_array_equal(read_rgb(tmp_path / name), np.rot90(read_rgb(tmp_path / f"level_{name}"), -1))
 
@@ -107,6 +108,19 @@ def test_nodata_is_black_and_does_not_set_the_range(tmp_path, dtype, fill, decla
     result = read_rgb(write_raster(tmp_path / "a.tif", pixels, nodata=declared))
     assert not result[:10].any()
     assert_array_equal(result[10:], RGB[10:])
+
+
+def test_an_internal_mask_hides_pixels(tmp_path):
+    path = write_raster(tmp_path / "a.tif", RGB, **UTM)
+    with rasterio.open(path, "r+") as raster:
+        raster.write_mask(RGB[..., 0] > 99)
+    assert_array_equal(read_rgb(path), RGB * (RGB[..., :1] > 99))
+
+
+def test_a_vrt_may_stack_bands_of_different_types(tmp_path):
+    write_raster(tmp_path / "a.tif", DEEP)
+    (tmp_path / "a.vrt").write_text(vrt_text("a.tif").replace("Byte", "Float32", 1).replace("Byte", "UInt16"))
+    assert_array_equal(read_rgb(tmp_path / "a.vrt"), RGB)
 
 
 def test_four_untagged_bands_need_an_order(tmp_path):

@@ -138,6 +138,13 @@ def test_a_footprint_is_gdals_extent_of_that_window(tmp_path, place):
     assert_allclose(centre, np.mean(expected[:4], axis=0), rtol=0, atol=1e-7)
 
 
+def test_a_window_off_the_earth_has_no_footprint(tmp_path):
+    place = {"crs": "+proj=ortho +datum=WGS84", "transform": Affine(3e5, 0, -7.2e6, 0, -3e5, 6e6)}
+    with open_scene(write_raster(tmp_path / "a.tif", noise(), **place)) as scene:
+        assert scene.place.outline(Window(22, 18, 4, 4))[0] == [0, 0]
+        assert scene.place.outline(Window(0, 0, 4, 4)) is None
+
+
 def test_a_footprint_is_cut_at_the_antimeridian(tmp_path):
     place = {"crs": "EPSG:4326", "transform": Affine(0.001, 0, 179.99, 0, -0.001, -16)}
     with open_scene(write_raster(tmp_path / "a.tif", noise(), **place)) as scene:

@@ -13,13 +13,12 @@ class Team:
         self.size, self.index = 1, 0
         self.device: str | None = None
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            import torch.distributed
             from accelerate import PartialState
             from accelerate.utils import parse_flag_from_env
 
             state = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
-            if state.num_processes == 1:
-                import torch.distributed
-
+            if not torch.distributed.is_initialized():
                 # Launched on CPUs without ACCELERATE_USE_CPU, each process would take itself for the only one.
                 torch.distributed.init_process_group("gloo")
             self.size, self.index = int(os.environ["WORLD_SIZE"]), int(os.environ["RANK"])

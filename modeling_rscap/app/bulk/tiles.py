@@ -84,7 +84,7 @@ class TileCaptioner:
                 image = read_tile(self.scene, tile.window)
                 if image is None or self.scene.place is None:
                     return image, Outcome()
-                centre, footprint = self.scene.place.outline(tile.window)
+                centre, footprint = self.scene.place.outline(tile.window) or (None, None)
                 return image, Outcome(centre=centre, footprint=footprint)
             except InputError as error:
                 self.error = str(error)
