@@ -13,7 +13,8 @@ FUNCTION_WORDS = frozenset(
 
 
 def ends_in_function_word(words: Sequence[str]) -> bool:
-    return len(words) > 0 and words[-1] in FUNCTION_WORDS
+    # The tokeniser leaves "a." whole, as an initial.
+    return len(words) > 0 and words[-1].removesuffix(".") in FUNCTION_WORDS
 
 
 class KnownCaptions:

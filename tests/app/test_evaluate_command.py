@@ -137,3 +137,23 @@ def test_someone_elses_files_are_not_replaced(evaluate, tmp_path):
     (tmp_path / "out/predictions.json").write_text("mine")
     assert "name another --output_dir" in evaluate(status=1)
     assert (tmp_path / "out/predictions.json").read_text() == "mine"
+
+
+def test_the_models_bands_serve_only_its_own_dataset(evaluate, trained_pmm, corpus, tmp_path):
+    swapped = model_that_says(trained_pmm, tmp_path / "swapped")
+    processor = read(swapped / "processor_config.json")
+    processor["image_processor"]["bands"] = [3, 2, 1]
+    (swapped / "processor_config.json").write_text(json.dumps(processor))
+    assert evaluate(model=swapped)["scores"] == evaluate("--bands", "3,2,1")["scores"] != evaluate()["scores"]
+    other = dataset_of(tmp_path / "other", corpus.split("test")[:2], ["test"] * 2)
+    assert "bands 3,2,1 of another dataset" in evaluate(model=swapped, dataset=other, status=1)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+def test_the_output_of_rscap_caption_scores_the_same(evaluate, trained_pmm, scenes, corpus, tmp_path, capsys, suffix):
+    expected, output = evaluate()["scores"], str(tmp_path / f"captions.{suffix}")
+    images = [str(sample.source()) for sample in corpus.split("test")]
+    assert main(["caption", *images, "--model", str(trained_pmm), "--output", output]) == 0
+    capsys.readouterr()
+    assert main(["score", output, "--dataset", str(scenes), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["scores"] == expected

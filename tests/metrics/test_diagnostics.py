@@ -9,7 +9,7 @@ def test_endings():
 
 
 def test_shares_ignore_case_and_punctuation():
-    captions = ["a river", "A river.", "a road with a .", "a lake", ""]
+    captions = ["a river", "A river.", "a road with a.", "a lake", ""]
     assert diagnose(captions, KnownCaptions(["a River .", "a wide lake"])) == {
         "distinct": 0.8,
         "copied_from_training": 0.4,
