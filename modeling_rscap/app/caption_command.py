@@ -28,7 +28,7 @@ MAX_BATCH_SIZE = 1024
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="an image, a scene or a folder of them")
-    parser.add_argument("--model", required=True, help="a model's folder, or its name on the Hub")
+    parser.add_argument("--model", help="a model's folder, or its name on the Hub (default: the bundled model)")
     parser.add_argument("--device", help="such as cpu or cuda (default: the best there is)")
     parser.add_argument("--batch_size", type=int, default=16, help="tiles captioned at once (default: 16)")
     output = parser.add_argument_group("output")
@@ -144,7 +144,11 @@ def _check_files(arguments: argparse.Namespace) -> list[Path]:
     return paths
 
 
-def _model_version(name: str, captioner: Captioner) -> str:
+def _model_version(name: str | None, captioner: Captioner) -> str:
+    if name is None:
+        from ..bundled import read_record
+
+        return read_record()["weights_digest"]
     if Path(name).is_dir():
         return stamp(*sorted(Path(name).glob("*.safetensors")), *Path(name).glob("generation_config.json"))
     return f"{name}@{getattr(captioner.model.config, '_commit_hash', None)}"
