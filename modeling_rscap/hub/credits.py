@@ -17,11 +17,11 @@ class PublicDataset(NamedTuple):
 
 _QU = "Qu, Li, Tao and Lu. Deep semantic understanding of high resolution remote sensing image. CITS 2016."
 PUBLIC_DATASETS = (
-    PublicDataset("UCM-Captions", r"\bucm.?caption", f"{_QU} Its images are UC Merced's (Yang and Newsam, 2010)."),
-    PublicDataset("Sydney-Captions", r"\bsydney.?caption", _QU),
+    PublicDataset("UCM-Captions", "ucm.?captions?", f"{_QU} Its images are UC Merced's (Yang and Newsam, 2010)."),
+    PublicDataset("Sydney-Captions", "sydney.?captions?", _QU),
     PublicDataset(
         "RSICD",
-        r"\brsicd",
+        "rsicd",
         "Lu, Wang, Zheng and Li. Exploring models and data for remote sensing image caption generation. "
         "IEEE Transactions on Geoscience and Remote Sensing 56(4), 2018.",
     ),
@@ -33,6 +33,6 @@ def public_dataset(name: str) -> PublicDataset | None:
 
 
 def title_of(name: str) -> str:
-    """A Hub dataset keeps its own name, which the Hub turns into a link."""
+    """A part, a mixture or a Hub copy of a public dataset keeps its own name."""
     known = public_dataset(name)
-    return known.title if known and "/" not in name else name
+    return known.title if known and re.fullmatch(known.pattern, name, re.IGNORECASE) else name

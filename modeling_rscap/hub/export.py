@@ -34,6 +34,8 @@ def write_repository(
     shutil.copyfile(handler.__file__, folder / "handler.py")
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in _requirements(model)))
     make_card(model, processor, details, widget).save(folder / "README.md")
+    for weights in folder.glob("*.safetensors"):  # written for their owner alone, which a container's user is not
+        shutil.copymode(folder / "README.md", weights)
 
 
 def _requirements(model: CaptionerModel) -> list[str]:
