@@ -4,7 +4,9 @@ import asyncio
 import base64
 import io
 import json
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,25 +40,24 @@ class Service:
         return {"status": "ok", **counts}
 
     async def caption(self, request: Request) -> JSONResponse:
-        return await self._respond(request, with_picture=False)
+        return await self._respond(request, for_page=False)
 
     async def explain(self, request: Request) -> JSONResponse:
         """For the page, since a browser cannot show a TIFF: the captions, and the image as the model saw it."""
-        return await self._respond(request, with_picture=True)
+        return await self._respond(request, for_page=True)
 
-    async def _respond(self, request: Request, with_picture: bool) -> JSONResponse:
+    async def _respond(self, request: Request, for_page: bool) -> JSONResponse:
         if self.requests >= MAX_REQUESTS:
+            await _let_finish(request, request.stream())
             return _error(
                 503, f"The queue is at its limit of {MAX_REQUESTS} requests. Try again.", {"Retry-After": "1"}
             )
         self.requests += 1
         try:
-            work = self._decoding.submit(
-                self._decode, await _read_body(request), {**request.query_params}, with_picture
-            )
+            work = self._decoding.submit(self._decode, await _read_body(request), {**request.query_params}, for_page)
             pixels, parameters, picture = await asyncio.wrap_future(work)
             reply = await self.batcher.caption(pixels, parameters)
-            return JSONResponse({"captions": reply, "picture": picture} if with_picture else reply)
+            return JSONResponse({"captions": reply, "picture": picture} if for_page else reply)
         except (TimeoutError, ClientDisconnect):
             return _error(408, f"The body did not arrive within {BODY_SECONDS:g} seconds.")
         except ValueError as error:
@@ -67,10 +68,10 @@ class Service:
         finally:
             self.requests -= 1
 
-    def _decode(self, body: bytes, query: dict[str, str], with_picture: bool) -> tuple[Tensor, dict[str, Any], str]:
+    def _decode(self, body: bytes, query: dict[str, str], for_page: bool) -> tuple[Tensor, dict[str, Any], str]:
         # The content type is no guide: the Hub's client sends bytes with none, and curl calls everything a form.
-        data = _json(body, "The body") if body[:64].lstrip().startswith(b"{") else {"inputs": body}
-        source, parameters = parse_request(data)
+        is_json = not for_page and body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        source, parameters = parse_request(_json(body, "The body") if is_json else {"inputs": body})
         in_query = {name: _json(value, f"The parameter {name!r:.50}") for name, value in query.items()}
         parameters = parse_request({"inputs": source, "parameters": in_query}).parameters | parameters
 
@@ -78,7 +79,7 @@ class Service:
         with open_scene(source, self.bands, trained.value_range, trained_bands=trained.bands) as scene:  # type: ignore[arg-type]
             require_few_pixels(scene.width, scene.height)
             rgb = scene.to_rgb(scene.read(scene.whole))
-        return self.handler.pixel_values(rgb), parameters, _picture(rgb) if with_picture else ""
+        return self.handler.pixel_values(rgb), parameters, _picture(rgb) if for_page else ""
 
 
 def create_app(captioner: Captioner, bands: tuple[int, ...] | None = None) -> FastAPI:
@@ -92,17 +93,23 @@ def create_app(captioner: Captioner, bands: tuple[int, ...] | None = None) -> Fa
 
 
 async def _read_body(request: Request) -> bytes:
-    def require_within_limit(size: int) -> None:
-        if size > MAX_BODY_BYTES:
-            raise TooLargeError(f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send a smaller image.")
+    chunks, body = request.stream(), io.BytesIO()
+    if int(request.headers.get("content-length", 0)) <= MAX_BODY_BYTES:
+        async with asyncio.timeout(BODY_SECONDS):
+            while body.tell() <= MAX_BODY_BYTES:
+                if not body.write(await anext(chunks, b"")):
+                    return body.getvalue()
+    await _let_finish(request, chunks)
+    raise TooLargeError(f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send a smaller image.")
 
-    require_within_limit(int(request.headers.get("content-length", 0)))
-    body = io.BytesIO()
-    async with asyncio.timeout(BODY_SECONDS):
-        async for chunk in request.stream():
-            require_within_limit(body.tell() + len(chunk))
-            body.write(chunk)
-    return body.getvalue()
+
+async def _let_finish(request: Request, chunks: AsyncIterator[bytes]) -> None:
+    """If the connection is to close after a refusal, a client that is still sending would see only a reset."""
+    if request.headers.get("connection", "").lower() == "close":
+        with suppress(TimeoutError, ClientDisconnect):
+            async with asyncio.timeout(BODY_SECONDS):
+                async for _ in chunks:
+                    pass
 
 
 def _json(text: str | bytes, what: str) -> Any:

@@ -17,15 +17,14 @@ function shade(canvas, weights) {
 }
 
 function addCaption(parent, className, caption, canvas) {
-  const line = add(parent, "p", className);
-  const words = add(line, "span", "words", caption.attention ? "" : caption.generated_text);
+  const line = add(parent, "p", className, caption.attention ? "" : caption.generated_text);
   caption.attention?.forEach((weights, index) => {
-    const word = add(words, "button", "word", caption.generated_text.split(" ")[index]);
-    words.append(" ");
+    const word = add(line, "span", "word", caption.generated_text.split(" ")[index]);
+    line.append(" ");
+    word.tabIndex = 0;
     word.onmouseenter = word.onfocus = () => shade(canvas, weights);
     word.onmouseleave = word.onblur = () => (canvas.width = 0);
   });
-  add(line, "span", "score", caption.score.toFixed(2)).title = "Log-probability per word";
 }
 
 async function explain(file, parameters) {
@@ -36,7 +35,6 @@ async function explain(file, parameters) {
 }
 
 async function show(file, article) {
-  const picture = add(article, "div");
   const text = add(article, "div", "text");
   add(text, "p", "name", file.name);
   const status = add(text, "p", "hint", "Captioning…");
@@ -50,11 +48,12 @@ async function show(file, article) {
     const [caption] = own.captions;
     const others = wide ? wide.captions.filter((other) => other.generated_text !== caption.generated_text) : [];
     status.remove();
-    picture.className = "picture";
+    const picture = add(article, "div", "picture");
     Object.assign(add(picture, "img"), { src: own.picture, alt: caption.generated_text });
     const canvas = add(picture, "canvas");
     addCaption(text, "caption", caption, canvas);
-    add(text, "p", "hint", caption.attention ? "Point at a word to see where the model looked." : "This model has no attention to show.");
+    const hint = caption.attention ? "Point at a word to see where the model looked." : "This model has no attention.";
+    add(text, "p", "hint", hint);
     if (others.length) add(text, "h3", "", "Alternatives");
     for (const other of others.slice(0, count)) addCaption(text, "alternative", other, canvas);
   } catch (error) {

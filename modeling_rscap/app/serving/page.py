@@ -21,7 +21,9 @@ def add_page(app: FastAPI, model_name: str) -> None:
     )
     with gradio.Blocks(title="rscap", analytics_enabled=False) as page:
         gradio.HTML(f"<h1>rscap</h1><p>Captions of overhead images, by {html.escape(model_name)}.</p>", js_on_load=None)
-        gradio.Slider(0, MAX_BEAMS - 1, 3, step=1, label="Alternatives to show", elem_id="alternatives")
+        gradio.Slider(
+            0, MAX_BEAMS - 1, 3, step=1, label="Alternatives to show", elem_id="alternatives", interactive=True
+        )
         gradio.HTML(html_template=template, css_template=style, js_on_load=script)
     gradio.mount_gradio_app(
         app,
