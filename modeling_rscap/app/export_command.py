@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..errors import InputError
 
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_content_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help=MODEL_HELP)
     add = parser.add_argument_group("the card").add_argument
-    several = {"nargs": "+", "action": "extend"}
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("--evaluation", type=Path, default=[], metavar="FOLDER", help="outputs of `rscap evaluate`", **several)
     add("--widget", type=Path, default=[], metavar="IMAGE", help="images to publish with their captions", **several)
     add("--license", help="a Hub licence id, such as cc-by-4.0")

@@ -62,6 +62,6 @@ def _fetch_backbone(name: str, config: Any) -> PreTrainedModel:
         return AutoModel.from_pretrained(name, **options)
     except Exception as error:  # the client's errors and its HTTP library's share no base class
         raise BackboneUnavailableError(
-            f"the bundled model needs {name} from the Hugging Face Hub, and cannot get it: {error}\nOn a machine "
-            "with no network, pass --model a folder that `rscap export` wrote on another."
+            f"the bundled model needs {name} from the Hugging Face Hub, and cannot get it. Check the network; on a "
+            f"machine with none, pass --model a folder that `rscap export` wrote on another.\n({error})"
         ) from error

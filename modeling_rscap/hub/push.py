@@ -10,7 +10,7 @@ from typing import Self
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ..errors import InputError
 
@@ -47,11 +47,11 @@ class Repository:
         files = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
         with _explained(self.name):
             others = {file.rfilename for file in self.api.model_info(self.name).siblings or ()} - files.keys()
-            operations = [
+            operations: list[CommitOperationAdd | CommitOperationDelete] = [
                 *(CommitOperationAdd(name, path) for name, path in files.items()),
                 *(CommitOperationDelete(name) for name in others if any(fnmatch(name, old) for old in _OUTDATED)),
             ]
-            self.api.create_commit(self.name, operations, commit_message=message)  # type: ignore[call-overload]
+            self.api.create_commit(self.name, operations, commit_message=message)
 
 
 def full_name(name: str) -> str:
