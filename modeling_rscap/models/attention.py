@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from .decoder import Rows
+from .linear import Linear
 from .products import Products
 
 
@@ -11,9 +12,9 @@ class RegionAttention(nn.Module):
 
     def __init__(self, width: int, attention_size: int) -> None:
         super().__init__()
-        self.key = nn.Linear(width, attention_size)
-        self.query = nn.Linear(width, attention_size, bias=False)
-        self.score = nn.Linear(attention_size, 1, bias=False)
+        self.key = Linear(width, attention_size)
+        self.query = Linear(width, attention_size, bias=False)
+        self.score = Linear(attention_size, 1, bias=False)
 
     def keys(self, regions: Tensor) -> Tensor:
         return 2 * self.key(regions)

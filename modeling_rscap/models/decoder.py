@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .configuration import CaptionerConfig
+from .linear import Linear
 from .products import Products
 
 # Tensors with one row per caption in progress. The first is what the next word is predicted from.
@@ -15,7 +16,7 @@ Context = tuple[Tensor, ...]
 
 
 class Rows(NamedTuple):
-    """Whose captions the rows of one step are. They sit, in order, in some cells of an [images, slots] grid."""
+    """Whose captions the rows of one step are. Each has its own cell of an [images, slots] grid."""
 
     image: Tensor  # [rows]
     cell: Tensor  # [rows], image * slots + slot
@@ -46,11 +47,11 @@ class Decoder(nn.Module):
         super().__init__()
         self.width = config.hidden_size
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
-        self.word_gates = nn.Linear(config.embedding_size, 4 * self.width, bias=False)
-        self.image_projection = nn.Linear(feature_size, self.width)
-        self.image_gates = nn.Linear(self.width, 4 * self.width)
+        self.word_gates = Linear(config.embedding_size, 4 * self.width, bias=False)
+        self.image_projection = Linear(feature_size, self.width)
+        self.image_gates = Linear(self.width, 4 * self.width)
         self.dropout = nn.Dropout(config.dropout)
-        self.head = nn.Linear(self.width, config.vocab_size)
+        self.head = Linear(self.width, config.vocab_size)
 
     def look(self, features: Tensor) -> Context:
         """What the steps need of [images, regions, channels] features."""

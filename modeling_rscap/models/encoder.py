@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import PreTrainedModel
 
+from .linear import QuickLinears
+
 
 def feature_size(backbone: PreTrainedModel) -> int:
     if hasattr(backbone, "timm_model"):
@@ -18,7 +20,8 @@ def region_features(backbone: PreTrainedModel, pixel_values: Tensor, grid_size: 
     """[images, 3, height, width] -> [images, regions, channels], the regions row by row."""
     resizable = "interpolate_pos_encoding" in inspect.signature(backbone.forward).parameters
     options = {"interpolate_pos_encoding": True} if resizable else {}
-    hidden = backbone(pixel_values=pixel_values.to(backbone.dtype), **options).last_hidden_state
+    with QuickLinears():
+        hidden = backbone(pixel_values=pixel_values.to(backbone.dtype), **options).last_hidden_state
     timm_model = getattr(backbone, "timm_model", None)
     if hidden.ndim == 3:
         # Class and register tokens come first; the square of patches is what remains.

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .decoder import lstm_update
+from .linear import Linear
 from .products import Products
 
 UPDATES = ("paper", "ntm")
@@ -28,9 +29,9 @@ class PersistentMemory(nn.Module):
         if update not in UPDATES:
             raise ValueError(f"memory_update must be one of {UPDATES}, not {update!r}.")
         self.update = update
-        self.controller_gates = nn.Linear(width + size + width, 4 * width)  # input, last read, its own hidden state
-        self.address = nn.Linear(width, size + (2 if update == "ntm" else 1))  # key, gate, sharpness
-        self.write = nn.Linear(width, 2 * size)  # delete, add
+        self.controller_gates = Linear(width + size + width, 4 * width)  # input, last read, its own hidden state
+        self.address = Linear(width, size + (2 if update == "ntm" else 1))  # key, gate, sharpness
+        self.write = Linear(width, 2 * size)  # delete, add
         self.initial_slots = nn.Parameter(torch.empty(slots, size))
         self.log_precision = nn.Parameter(torch.empty(()))  # mu = exp(log_precision)
         self.reset_parameters()

@@ -1,12 +1,13 @@
 """PMM's captioner (Eq 5 to 10): an attention LSTM and a language LSTM, with the memory between them."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .attention import RegionAttention
 from .captioner import CaptionerModel
 from .configuration import PMMConfig
 from .decoder import Context, Decoder, Rows, State, lstm_update
+from .linear import Linear
 from .memory import MemoryState, PersistentMemory
 from .products import Products
 
@@ -14,14 +15,14 @@ from .products import Products
 class PMMDecoder(Decoder):
     def __init__(self, config: PMMConfig, feature_size: int) -> None:
         super().__init__(config, feature_size)
-        self.region_projection = nn.Linear(feature_size, self.width)
-        self.attention_gates = nn.Linear(2 * self.width, 4 * self.width, bias=False)  # h2, h1
+        self.region_projection = Linear(feature_size, self.width)
+        self.attention_gates = Linear(2 * self.width, 4 * self.width, bias=False)  # h2, h1
         self.attention = RegionAttention(self.width, config.attention_size)
         self.memory = None
         if config.memory_slots:
             self.memory = PersistentMemory(self.width, config.memory_slots, config.memory_size, config.memory_update)
         read_size = config.memory_size if self.memory else 0
-        self.language_gates = nn.Linear(3 * self.width + read_size, 4 * self.width)  # h2, h1, attended, S
+        self.language_gates = Linear(3 * self.width + read_size, 4 * self.width)  # h2, h1, attended, S
 
     def look(self, features: Tensor) -> Context:
         regions = self.dropout(self.region_projection(features).relu())  # [images, regions, width]

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+
+from .linear import Linear, packed, product
 
 Uses = list[tuple[Tensor, Tensor]]  # (input, gradient of the output) for each step
 
@@ -17,47 +18,60 @@ class _Gather(torch.autograd.Function):
     """Hands out a token. Autograd comes back to it only after every step that took the token."""
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, uses: Uses) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, uses: Uses) -> Tensor:
         ctx.uses = uses
         return weight.new_zeros(())
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         inputs, gradients = (torch.cat(column) for column in zip(*ctx.uses, strict=True))
         ctx.uses.clear()
-        return gradients.T @ inputs.to(gradients.dtype), None
+        of_weight, of_bias, _ = ctx.needs_input_grad
+        return (
+            product(gradients.T, inputs.to(gradients.dtype).T) if of_weight else None,
+            gradients.sum(0) if of_bias else None,
+            None,
+        )
 
 
 class _Use(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, token: Tensor, weight: Tensor, uses: Uses) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
-        ctx.uses = uses
-        return functional.linear(inputs, weight)
+    def forward(ctx: Any, inputs: Tensor, token: Tensor, layer: "_Prepared") -> Tensor:
+        ctx.save_for_backward(inputs, layer.weight)
+        ctx.uses = layer.uses
+        return product(inputs, layer.packed_weight, layer.bias)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         inputs, weight = ctx.saved_tensors
         ctx.uses.append((inputs, gradient))
-        input_gradient = gradient @ weight.to(gradient.dtype) if ctx.needs_input_grad[0] else None
-        return input_gradient, weight.new_zeros(()), None, None
+        input_gradient = product(gradient, weight.to(gradient.dtype).T) if ctx.needs_input_grad[0] else None
+        return input_gradient, weight.new_zeros(()), None
+
+
+class _Prepared:
+    def __init__(self, layer: Linear, inputs: Tensor) -> None:
+        self.weight, self.bias = layer.weight.detach(), layer.bias
+        self.packed_weight = packed(inputs, self.weight)
+        self.uses: Uses = []
+        self.token = _Gather.apply(layer.weight, layer.bias, self.uses)
 
 
 class Products:
-    """Applies `nn.Linear` layers to [rows, width] inputs. Make one for each pass over a batch."""
+    """Applies `Linear` layers to [rows, width] inputs. Make one for each pass over a batch."""
 
     def __init__(self) -> None:
-        self._layers: dict[nn.Module, tuple[Tensor, Uses]] = {}
+        self._layers: dict[nn.Module, _Prepared] = {}
 
-    def __call__(self, layer: nn.Linear, inputs: Tensor) -> Tensor:
+    def __call__(self, layer: nn.Module, inputs: Tensor) -> Tensor:
         # A layer that was swapped for another kind (an adapter, say) must run its own forward.
-        if type(layer) is not nn.Linear or not (torch.is_grad_enabled() and layer.weight.requires_grad):
+        if type(layer) is not Linear:
             return layer(inputs)
         if layer not in self._layers:
-            uses: Uses = []
-            self._layers[layer] = _Gather.apply(layer.weight, uses), uses
-        token, uses = self._layers[layer]
-        outputs: Tensor = _Use.apply(inputs, token, layer.weight.detach(), uses)
-        return outputs if layer.bias is None else outputs + layer.bias
+            self._layers[layer] = _Prepared(layer, inputs)
+        prepared = self._layers[layer]
+        if torch.is_grad_enabled():
+            return _Use.apply(inputs, prepared.token, prepared)
+        return product(inputs, prepared.packed_weight, prepared.bias)

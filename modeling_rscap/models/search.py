@@ -33,7 +33,7 @@ def forbid_special_tokens(scores: Tensor, first: bool) -> Tensor:
 
 
 class _Walk:
-    """An [images, slots] grid of captions in progress. On a CPU, the decoder runs only on the cells still open."""
+    """An [images, slots] grid of captions in progress. On a CPU, closed cells and repeats are not computed."""
 
     def __init__(self, decoder: Decoder, context: Context, slots: int, skip_closed: bool) -> None:
         self.decoder, self.context, self.slots, self.skip_closed = decoder, context, slots, skip_closed
@@ -49,14 +49,22 @@ class _Walk:
 
     def logits(self, is_open: Tensor) -> Tensor:
         """The next word's logits for each open cell; the rest may be anything finite. [cells, vocabulary]"""
-        cells = is_open.flatten().nonzero()[:, 0] if self.skip_closed else self.every_cell
+        cells, row_of_cell = self._distinct_cells(is_open) if self.skip_closed else (self.every_cell, self.every_cell)
         rows = Rows(cells // self.slots, cells, self.slots)
         word_gates = self.decoder.read(self.tokens[cells, -1])
         state = take_rows(self.state, self.state_row[cells])
         self.state, _ = self.decoder.step(state, word_gates, self.context, rows, self.linear)
-        self.state_row = torch.zeros_like(self.every_cell).index_copy_(0, cells, self.every_cell[: len(cells)])
+        self.state_row = row_of_cell
         logits = self.decoder.predict(self.state[0])
         return logits.to(precise_dtype(logits)).index_select(0, self.state_row)
+
+    def _distinct_cells(self, is_open: Tensor) -> tuple[Tensor, Tensor]:
+        """One open cell for each distinct caption so far, and for every cell which of those it is the same as."""
+        cells = is_open.flatten().nonzero()[:, 0]
+        prefixes = self.state_row[cells] * self.decoder.head.out_features + self.tokens[cells, -1]
+        distinct, rows = prefixes.unique(return_inverse=True)
+        first_cells = distinct.scatter_reduce(0, rows, cells, "amin", include_self=False)
+        return first_cells, torch.zeros_like(self.every_cell).index_copy_(0, cells, rows)
 
     def extend(self, parents: Tensor, words: Tensor) -> None:
         self.tokens = torch.cat([self.tokens[parents], words[:, None]], dim=1)

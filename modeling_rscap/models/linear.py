@@ -1,0 +1,81 @@
+"""Linear layers on the quickest fp32 matrix product that this machine's torch has.
+
+Torch sends them to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, also part of torch, uses it, and is twice
+as fast there. The precision is the same.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+# These are the operators that torch's own compiler calls. They are not public, so a torch without them must still work.
+_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and all(
+    hasattr(torch.ops.mkldnn, name) for name in ("_linear_pointwise", "_reorder_linear_weight")
+)
+_FEWEST_WEIGHTS = 2**16  # for a smaller layer, the call costs more than it saves
+
+
+def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    return (
+        _HAS_ONEDNN
+        and weight.is_cpu
+        and weight.numel() >= _FEWEST_WEIGHTS
+        and inputs.dtype == weight.dtype == torch.float32
+        and torch.backends.mkldnn.enabled  # type: ignore[truthy-bool]
+        and not (torch.is_autocast_enabled("cpu") or torch.jit.is_tracing() or torch.compiler.is_compiling())
+    )
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`inputs @ weight.T + bias`, where no gradient is wanted."""
+    if weight.is_mkldnn or suits_onednn(inputs, weight):
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return functional.linear(inputs, weight, bias)
+
+
+def packed(inputs: Tensor, weight: Tensor) -> Tensor:
+    """`weight` laid out for many calls of `product` on inputs like these."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 32) if suits_onednn(inputs, weight) else weight
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return product(inputs, weight, bias)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        rows, (of_inputs, of_weight, of_bias) = gradient.flatten(0, -2), ctx.needs_input_grad
+        return (
+            product(gradient, weight.T) if of_inputs else None,
+            product(rows.T, inputs.flatten(0, -2).T) if of_weight else None,
+            rows.sum(0) if of_bias else None,
+        )
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As `functional.linear`, argument names included."""
+    if input.ndim > 1 and suits_onednn(input, weight):
+        return _Product.apply(input, weight, bias)
+    return functional.linear(input, weight, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+class QuickLinears(TorchFunctionMode):
+    """Within this context, other libraries' layers use `linear` too."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        return (linear if func is functional.linear else func)(*args, **(kwargs or {}))
