@@ -19,7 +19,7 @@ from .bulk.map_page import MAX_MAP_IMAGES, MapPage
 from .bulk.team import Team, Work
 from .bulk.tiles import Reading, TileCaptioner
 from .bulk.writers import SUFFIXES, WRITERS, open_output
-from .captioner import Captioner, add_generation_arguments, generation_options
+from .captioner import MODEL_HELP, Captioner, add_generation_arguments, generation_options
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ MAX_BATCH_SIZE = 1024
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="an image, a scene or a folder of them")
-    parser.add_argument("--model", help="a model's folder, or its name on the Hub (default: the bundled model)")
+    parser.add_argument("--model", help=MODEL_HELP)
     parser.add_argument("--device", help="such as cpu or cuda (default: the best there is)")
     parser.add_argument("--batch_size", type=int, default=16, help="tiles captioned at once (default: 16)")
     output = parser.add_argument_group("output")

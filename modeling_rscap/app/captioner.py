@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..models.captioner import CaptionerModel
     from ..models.processing import CaptionProcessor
 
+MODEL_HELP = "a model's folder, or its name on the Hub (default: the bundled model)"
 GENERATION_FLAGS = {
     "num_beams": (int, "the width of the beam search; 1 is greedy"),
     "max_new_tokens": (int, "the most words in a caption"),

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..data import DatasetOptions, add_dataset_arguments
 from ..errors import InputError
-from .captioner import Captioner, add_generation_arguments, generation_options
+from .captioner import MODEL_HELP, Captioner, add_generation_arguments, generation_options
 from .evaluation import held_out
 from .evaluation.curves import read_curves
 from .evaluation.report import render_report
@@ -22,7 +22,7 @@ OUTPUTS = METRICS, PREDICTIONS, BASELINE, REPORT = ("metrics.json", "predictions
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, help="a model's folder, or its name on the Hub")
+    add("--model", help=MODEL_HELP)
     add("--output_dir", required=True, type=Path, help=f"where {METRICS}, {PREDICTIONS} and {REPORT} go")
     add("--baseline", action="store_true", help="compare with nearest-neighbour consensus on the same features")
     add(
@@ -43,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     # These two mistakes need no wait for torch.
     DatasetOptions.from_arguments(arguments)
     _require_replaceable(arguments.output_dir)
+    from ..data.features import weights_digest
     from .evaluation.model_run import ModelRun
 
     captioner = Captioner.load(arguments.model, arguments.device)
@@ -61,13 +62,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     features = work.features(scorer.samples, digests)
     captions = work.captions(features)
-    folder = Path(arguments.model)
-    model = scorer.score(folder.resolve().name if folder.is_dir() else arguments.model, [c.text for c in captions])
+    folder = Path(arguments.model) if arguments.model and Path(arguments.model).is_dir() else None
+    model = scorer.score(folder.resolve().name if folder else arguments.model or "bundled", [c.text for c in captions])
     results: dict[str, Any] = {**model.results, "protocol": scorer.protocol(decoding)}
     results["protocol"] |= {
         "images_seen_in_training": len(seen) - len(left_out),
         "images_left_out": len(left_out),
         "model_training_data": captioner.model.config.training_data,
+        "model_weights": weights_digest(captioner.model),
     }
     baseline = scorer.score("baseline", work.baseline_captions(features, *neighbours)) if neighbours else None
     if baseline:
@@ -76,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     files = {
         METRICS: _json(results),
         PREDICTIONS: _predictions(scorer, model),
-        REPORT: render_report(results, read_curves(folder / "history.json"), examples),
+        REPORT: render_report(results, read_curves(folder / "history.json") if folder else [], examples),
     }
     if baseline:
         files[BASELINE] = _predictions(scorer, baseline)

@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import InputError
-
-MODEL_HELP = "a model's folder, or its name on the Hub (default: the bundled model)"
+from .captioner import MODEL_HELP
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +53,7 @@ def prepare(arguments: argparse.Namespace) -> Callable[[Path, str], None]:
     quieten_transformers()
     model, processor = load_model(arguments.model)
     own = read_record() if arguments.model is None else {}
-    evaluations = [*own.get("evaluations", ()), *read_evaluations(arguments.evaluation, model.config)]
+    evaluations = [*own.get("evaluations", ()), *read_evaluations(arguments.evaluation, model)]
     notes = [*own.get("notes", ()), *arguments.note]
 
     def write(folder: Path, name: str) -> None:

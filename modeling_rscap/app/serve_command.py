@@ -8,8 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..imagery import parse_bands
-from .captioner import Captioner
-from .export_command import MODEL_HELP
+from .captioner import MODEL_HELP, Captioner
 
 logger = logging.getLogger(__name__)
 

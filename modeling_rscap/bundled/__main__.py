@@ -25,7 +25,7 @@ def pack(
 ) -> None:
     """The bundle in place is replaced only by one that has loaded, with every tensor equal to the source's."""
     model, processor = load_model(source)
-    model.config.backbone_name = backbone = backbone or getattr(model.config, "backbone_name", None)
+    model.config.backbone_name = backbone = backbone or model.config.backbone_name
     if not backbone:
         raise InputError(f"{source} does not record its backbone's name on the Hub; give it with --backbone")
     record = {
@@ -33,7 +33,7 @@ def pack(
         "backbone_digest": weights_digest(model.backbone),
         "weights_digest": weights_digest(model),
         "datasets": [dataset.title for dataset in PUBLIC_DATASETS],
-        "evaluations": read_evaluations(evaluations, model.config),
+        "evaluations": read_evaluations(evaluations, model),
         "notes": notes,
     }
     with TemporaryDirectory() as location:

@@ -1,6 +1,6 @@
 """A dataset in memory: its captions and splits, and where each image can be read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -55,6 +55,7 @@ class Corpus:
     annotation_hash: str
     root: Path
     bands: tuple[int, ...] | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # the options that it was read with
 
     def split(self, name: str) -> list[Sample]:
         usual_name = SPLIT_ALIASES.get(name.strip().casefold(), name)

@@ -53,6 +53,7 @@ def load_corpus(options: DatasetOptions) -> Corpus:
         annotation_hash=annotation_hash(sample for members in splits.values() for sample in members),
         root=source.folder.root,
         bands=options.bands or (export.bands if export else None),
+        columns=options.columns(),
     )
 
 

@@ -35,6 +35,10 @@ class DatasetOptions:
         if self.bands is not None:
             self.bands = parse_bands(self.bands) if isinstance(self.bands, str) else tuple(self.bands)
 
+    def columns(self) -> dict[str, str]:
+        """Those that were given of the options that say how the annotations are read."""
+        return {name: value for name, value in vars(self).items() if value and name.endswith(("_column", "_names"))}
+
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
         given = {field.name: getattr(arguments, field.name, None) for field in fields(cls)}

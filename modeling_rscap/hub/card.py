@@ -38,7 +38,7 @@ def make_card(
     scored_on = [evaluation["protocol"]["dataset"] for evaluation in details.evaluations]
     restricted = [known for known in map(public_dataset, trained_on) if known]
     metrics = list(dict.fromkeys(metric for evaluation in details.evaluations for metric in evaluation["scores"]))
-    base_model = details.base_model or getattr(config, "backbone_name", None)
+    base_model = details.base_model or config.backbone_name
     data = ModelCardData(
         model_name=details.name.rpartition("/")[2],
         pipeline_tag="image-to-text",

@@ -8,8 +8,9 @@ from typing import Any
 
 from huggingface_hub import EvalResult
 
+from ..data.features import weights_digest
 from ..errors import InputError
-from ..models.configuration import CaptionerConfig
+from ..models.captioner import CaptionerModel
 from .credits import title_of
 
 Evaluation = dict[str, Any]  # "scores", "intervals" and "protocol", as in metrics.json
@@ -17,18 +18,18 @@ Evaluation = dict[str, Any]  # "scores", "intervals" and "protocol", as in metri
 _SPLIT_FACTS = ("protocol", "split_seed", "annotation_hash", "images", "images_left_out")
 
 
-def read_evaluations(paths: Iterable[Path], config: CaptionerConfig) -> list[Evaluation]:
+def read_evaluations(paths: Iterable[Path], model: CaptionerModel) -> list[Evaluation]:
     """Each path is an evaluation's folder or its `metrics.json`."""
     evaluations = []
     for path in paths:
         try:
             results = json.loads((path / "metrics.json" if path.is_dir() else path).read_bytes())
             evaluation = {key: results[key] for key in ("scores", "intervals", "protocol")}
-            trained_on, seen = (results["protocol"][key] for key in ("model_training_data", "images_seen_in_training"))
+            weights, seen = (results["protocol"][key] for key in ("model_weights", "images_seen_in_training"))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not the output of `rscap evaluate`: {error!r}") from error
-        if trained_on != config.training_data:
-            raise InputError(f"{path} scores a model trained on other data. Run `rscap evaluate` on this one.")
+        if weights != weights_digest(model):
+            raise InputError(f"{path} scores a model with other weights. Run `rscap evaluate` on this one.")
         if seen:
             raise InputError(
                 f"{path} scores {seen:,} images that the model was trained on, which a card would pass off as a "

@@ -44,7 +44,8 @@ def driver_of(source: ImageSource) -> str:
         return "VRT"
     if not head:
         raise InputError(f"{name_of(source)}: the file is empty.")
-    raise InputError(f"{name_of(source)}: not a JPEG, PNG, WebP, TIFF or JPEG 2000 image, or a .vrt file.")
+    or_vrt = ", or a .vrt file" if isinstance(source, Path) else ""
+    raise InputError(f"{name_of(source)}: not a JPEG, PNG, WebP, TIFF or JPEG 2000 image{or_vrt}.")
 
 
 def find_images(inputs: Iterable[Path]) -> list[Path]:

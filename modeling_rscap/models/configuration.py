@@ -14,6 +14,7 @@ class CaptionerConfig(PreTrainedConfig):
 
     Attributes:
         vision_config: The backbone's own config. ResNet-101 by default, as in both papers.
+        backbone_name: Its name on the Hub, if that is where training got it.
         grid_size: Pool the backbone's features to this many regions a side. `None` keeps its native grid.
         train_encoder: Whether gradients reach the backbone. A frozen one also stays in evaluation mode.
         training_data: Which dataset and split the model was last trained on.
@@ -24,6 +25,7 @@ class CaptionerConfig(PreTrainedConfig):
     _auto_class = "AutoConfig"
 
     vision_config: Any = None
+    backbone_name: str | None = None
     grid_size: int | None = None
     train_encoder: bool = False
     vocab_size: int = 1000

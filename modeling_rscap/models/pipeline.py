@@ -1,11 +1,14 @@
 """The `image-to-text` pipeline, which transformers no longer has."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 from PIL import Image
 from transformers import Pipeline
-from transformers.image_utils import load_image
+
+URL_TIMEOUT_SECONDS = 60
 
 
 class ImageToTextPipeline(Pipeline):
@@ -23,10 +26,11 @@ class ImageToTextPipeline(Pipeline):
         return {}, {**(generate_kwargs or {}), **settings}, {}
 
     def preprocess(self, image: Any) -> Any:
+        # Not transformers' load_image: its conversion to RGB clips a 16-bit file to white.
         if isinstance(image, str) and image.startswith(("http://", "https://", "data:")):
-            image = load_image(image)
-        if isinstance(image, str | Path):
-            # Not load_image: its conversion to RGB clips a 16-bit file to white.
+            with urlopen(image, timeout=URL_TIMEOUT_SECONDS) as reply:
+                image = BytesIO(reply.read())
+        if isinstance(image, str | Path | BytesIO):
             with Image.open(image) as opened:
                 return self.processor(images=opened, return_tensors="pt")
         return self.processor(images=image, return_tensors="pt")

@@ -11,6 +11,7 @@ from ..data.vocabulary import build_tokenizer
 from ..errors import InputError
 from ..loading import load_model
 from ..models.captioner import CaptionerModel
+from ..models.linear import Linear
 from ..models.processing import CaptionImageProcessor, CaptionProcessor
 from .backbones import Backbone
 from .settings import Settings
@@ -45,7 +46,7 @@ def continued_captioner(method: str, data: TrainingData, settings: Settings) -> 
     extend_vocabulary(model.float(), len(tokenizer))
     model.config.train_encoder = settings.train_encoder
     model.config.dropout = model.decoder.dropout.p = settings.dropout
-    vars(processor.image_processor).update(data.tile_facts())
+    vars(processor.image_processor).update(data.tile_facts(settings.ground_size))
     return _describe_training(model, data, settings), CaptionProcessor(processor.image_processor, tokenizer)
 
 
@@ -53,7 +54,7 @@ def continued_captioner(method: str, data: TrainingData, settings: Settings) -> 
 def extend_vocabulary(model: CaptionerModel, size: int) -> None:
     """Known words keep their weights. A new word's logit starts as their mean, so it is never the likeliest."""
     decoder, known = model.decoder, model.config.vocab_size
-    embedding, head = nn.Embedding(size, model.config.embedding_size), nn.Linear(decoder.width, size)
+    embedding, head = nn.Embedding(size, model.config.embedding_size), Linear(decoder.width, size)
     embedding.weight[:known] = decoder.embedding.weight
     for new, old in ((head.weight, decoder.head.weight), (head.bias, decoder.head.bias)):
         new[:known], new[known:] = old, old.mean(0)
@@ -75,6 +76,7 @@ def _describe_training(model: CaptionerModel, data: TrainingData, settings: Sett
         "protocol": corpus.protocol,
         "split_seed": corpus.split_seed,
         "annotation_hash": corpus.annotation_hash,
+        "columns": corpus.columns,
         "train_fraction": settings.train_fraction,
     }
     decoding.num_beams = settings.num_beams

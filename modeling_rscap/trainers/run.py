@@ -52,7 +52,7 @@ def train(
         captioner = continued_captioner(method, data, settings)
         start = captioner[0]
     else:
-        tile = data.tile_facts()
+        tile = data.tile_facts(settings.ground_size)
         image_size = settings.image_size or tile["tile_pixels"]
         backbone = load_backbone(settings.backbone, settings.random_start, image_size)
         images = CaptionImageProcessor(image_size, backbone.mean, backbone.std, **tile)

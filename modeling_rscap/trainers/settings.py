@@ -35,6 +35,7 @@ class Settings:
     random_start: bool = _setting(False, "take the backbone's architecture without its weights")
     image_size: int | None = _setting(None, "pixels a side; none keeps the training images' own size", 16, 2048)
     grid_size: int | None = _setting(None, "pool the features to this many regions a side; none keeps them", 1, 64)
+    ground_size: float | None = _setting(None, "a tile's side in metres; none takes it from the files", 0.01)
     train_encoder: bool = _setting(False, "fine-tune the backbone in the cross-entropy stage")
     encoder_learning_rate: float = _setting(1e-5, "the backbone's rate when it is fine-tuned")
     init_from: str | None = _setting(None, "continue from this trained captioner, extending its vocabulary")

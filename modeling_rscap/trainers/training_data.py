@@ -58,14 +58,14 @@ class TrainingData:
         ]
         return hashlib.sha256(json.dumps([content, self.pretraining_digests(), self.corpus.bands]).encode()).hexdigest()
 
-    def tile_facts(self) -> dict[str, Any]:
+    def tile_facts(self, ground_size: float | None) -> dict[str, Any]:
         """What the processor keeps, so that later images are read as these were."""
         facts = [self.facts[sample.id] for sample in self.train]
         ground_sizes = [image.ground_size for image in facts if image.ground_size]
         return {
             "value_range": imagery.fit_value_range(facts),
             "bands": self.corpus.bands,
-            "ground_size": statistics.median(ground_sizes) if ground_sizes else None,
+            "ground_size": ground_size or (statistics.median(ground_sizes) if ground_sizes else None),
             "tile_pixels": statistics.median_low(max(image.width, image.height) for image in facts),
         }
 

@@ -8,6 +8,7 @@ from modeling_rscap.app.captioner import Captioner
 from modeling_rscap.app.cli import main
 from modeling_rscap.data import DatasetOptions, load_corpus
 from modeling_rscap.metrics import score
+from tests.trainers.runs import train
 
 
 @pytest.fixture
@@ -157,3 +158,15 @@ def test_the_output_of_rscap_caption_scores_the_same(evaluate, trained_pmm, scen
     capsys.readouterr()
     assert main(["score", output, "--dataset", str(scenes), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["scores"] == expected
+
+
+def test_the_columns_of_training_are_used_for_its_dataset_alone(evaluate, scenes, corpus, tmp_path):
+    samples = [sample for members in corpus.splits.values() for sample in members][:40]
+    dataset = dataset_of(tmp_path / "grouped", samples, [""] * 40)
+    rows = [row | {"flight": number // 8} for number, row in enumerate(read(dataset / "metadata.json"))]
+    (dataset / "metadata.json").write_text(json.dumps(rows))
+    model = train(dataset, tmp_path / "run", "--train_fraction 1 --max_steps 1 --group_column flight")
+    evaluate(model=model, dataset=dataset)
+    expected = load_corpus(DatasetOptions(dataset, group_column="flight")).split("test")
+    assert [row["image"] for row in read(tmp_path / "out/predictions.json")] == [sample.id for sample in expected]
+    assert evaluate(model=model, dataset=scenes)["protocol"]["images"] == len(corpus.split("test"))

@@ -93,7 +93,7 @@ def test_a_training_image_is_refused_under_any_name(export, scenes, tmp_path, ca
     ("change", "message"),
     [
         ({"images_seen_in_training": 3}, "was trained on"),
-        ({"model_training_data": {"dataset": "other"}}, "other data"),
+        ({"model_weights": "0" * 64}, "other weights"),
         (None, "not the output of `rscap evaluate`"),
     ],
 )

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
 from modeling_rscap.app.captioner import Captioner
 from modeling_rscap.errors import InputError
 from modeling_rscap.loading import load_model
+from modeling_rscap.models.pipeline import ImageToTextPipeline
 from modeling_rscap.models.pmm import PMMModel
 from tests.models.tiny import DECODERS, tiny_model
 
@@ -77,3 +79,13 @@ def test_a_frozen_encoder_stays_frozen_after_loading(tmp_path):
     model(torch.randn(2, 3, 16, 16), torch.tensor([[4, 2], [5, 2]])).loss.backward()
     assert not model.backbone.training
     assert all(weight.grad is None for weight in model.backbone.parameters())
+
+
+def test_the_pipeline_does_not_clip_a_deep_image_behind_a_url(trained_pmm, tmp_path):
+    Image.fromarray(np.arange(4096, dtype=np.uint16).reshape(64, 64)).save(tmp_path / "deep.png")
+    model, processor = load_model(trained_pmm)
+    captioner = ImageToTextPipeline(model, processor=processor)
+    url = "data:image/png;base64," + base64.b64encode((tmp_path / "deep.png").read_bytes()).decode()
+    pixels = captioner.preprocess(url)["pixel_values"]
+    assert len(pixels[0, 0].unique()) > 200
+    assert_close(pixels, captioner.preprocess(tmp_path / "deep.png")["pixel_values"])

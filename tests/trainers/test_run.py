@@ -113,3 +113,8 @@ def test_a_caption_past_the_limit_is_refused_not_cut(scenes, tmp_path, capsys):
     assert main(command(metadata.parent, tmp_path / "run")) == 1
     assert "has 201 words, past the limit of 200" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_stated_ground_size_is_kept_for_tiling(scenes, tmp_path):
+    processor = load_model(train(scenes, tmp_path, "--max_steps 1 --ground_size 80"))[1]
+    assert processor.image_processor.ground_size == 80

@@ -12,18 +12,21 @@ from .predictions import list_names
 
 
 def load_as_trained(captioner: Captioner, arguments: argparse.Namespace) -> Corpus:
-    """The dataset with the model's protocol, seed and bands, wherever no flag says otherwise.
+    """The dataset with the model's protocol, seed, columns and bands, wherever no flag says otherwise.
 
     These describe the dataset that the model was trained on, so any other dataset keeps its own defaults.
     """
     options = DatasetOptions.from_arguments(arguments)
     trained = captioner.model.config.training_data or {}
     bands = captioner.processor.image_processor.bands
-    inherited = options
+    inherited = replace(options, **{**trained.get("columns", {}), **options.columns()})
     if trained.get("protocol") == "random" and options.protocol != "official":
         seed = trained["split_seed"] if arguments.split_seed is None else options.split_seed
-        inherited = replace(options, protocol="random", split_seed=seed)
-    corpus = load_corpus(inherited)
+        inherited = replace(inherited, protocol="random", split_seed=seed)
+    try:
+        corpus = load_corpus(inherited)
+    except InputError:  # another dataset need not have those columns
+        corpus, inherited = load_corpus(options), options
     if is_training_dataset(corpus, trained):
         return replace(corpus, bands=corpus.bands or bands)
     if bands and not corpus.bands:
