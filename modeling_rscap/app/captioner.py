@@ -22,6 +22,7 @@ GENERATION_FLAGS = {
     "num_beams": (int, "the width of the beam search; 1 is greedy"),
     "max_new_tokens": (int, "the most words in a caption"),
     "length_penalty": (float, "beams are ranked by log-probability / length ** this"),
+    "consensus_temperature": (float, "choose the beam that agrees most with the others; 0 takes the likeliest"),
     "no_repeat_ngram_size": (int, "forbid any repeated run of this many words"),
 }
 

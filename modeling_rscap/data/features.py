@@ -41,6 +41,10 @@ class FeatureTable:
     def __getitem__(self, index: int) -> Tensor:
         return self.stack([index])[0]
 
+    def pooled(self) -> Tensor:
+        """Each image's mean over its regions: [images, channels]."""
+        return torch.stack([self[index].mean(0) for index in range(len(self))])
+
     def stack(self, indices: Sequence[int]) -> Tensor:
         """[images, regions, channels]"""
         return torch.from_numpy(np.stack([np.load(self.paths[index], mmap_mode="r") for index in indices]))
@@ -116,7 +120,8 @@ def _encoder_key(model: CaptionerModel, processor: CaptionProcessor, corpus: Cor
     for bookkeeping in ("_name_or_path", "transformers_version", "architectures", "dtype", "id2label", "label2id"):
         architecture.pop(bookkeeping, None)
     preprocessing = [images.image_size, images.image_mean, images.image_std, images.value_range, corpus.bands]
-    parts = [FEATURES_VERSION, weights_digest(model.backbone), architecture, model.config.grid_size, preprocessing]
+    regions = [model.config.grid_size, model.config.feature_layers]
+    parts = [FEATURES_VERSION, weights_digest(model.backbone), architecture, regions, preprocessing]
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 

@@ -12,7 +12,7 @@ from transformers.utils import ModelOutput
 
 from .configuration import BOS, EOS, PAD, CaptionerConfig
 from .decoder import Decoder
-from .encoder import feature_size, region_features
+from .encoder import Standardizer, feature_size, region_features
 from .generation import GeneratedCaptions, generate_captions, resolve_settings
 from .prefix_tree import PrefixTree
 
@@ -51,7 +51,9 @@ class CaptionerModel(PreTrainedModel, GenerationMixin):
         """`backbone` is a loaded model for `config.vision_config`. Without one, the backbone has random weights."""
         super().__init__(config)
         self.backbone = AutoModel.from_config(config.vision_config) if backbone is None else backbone
-        self.decoder = self.decoder_class(config, feature_size(self.backbone))
+        channels = feature_size(self.backbone, config.feature_layers)
+        self.standardizer = Standardizer(channels) if config.standardize_features else nn.Identity()
+        self.decoder = self.decoder_class(config, channels)
         self.training_images: Tensor
         self.register_buffer("training_images", torch.zeros(config.num_training_images, dtype=torch.int64))
         self.generation_config = GenerationConfig(pad_token_id=PAD, bos_token_id=BOS, eos_token_id=EOS)
@@ -72,7 +74,7 @@ class CaptionerModel(PreTrainedModel, GenerationMixin):
     def encode(self, pixel_values: Tensor) -> Tensor:
         """[images, 3, height, width] -> [images, regions, channels]"""
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.config.train_encoder):
-            return region_features(self.backbone, pixel_values, self.config.grid_size)
+            return region_features(self.backbone, pixel_values, self.config.grid_size, self.config.feature_layers)
 
     def forward(
         self,
@@ -88,6 +90,8 @@ class CaptionerModel(PreTrainedModel, GenerationMixin):
         The trainers pass the labels' `tree` instead, and get each node's logits with no padded copy.
         """
         features = self._features(pixel_values, image_features)
+        if self.training and self.config.feature_dropout:
+            features = features * nn.functional.dropout(torch.ones_like(features[:, :1]), self.config.feature_dropout)
         if tree is not None:
             return CaptionerOutput(node_logits=tree.run(self.decoder, self.decoder.look(features))[0])
         if labels is None or labels.ndim not in (2, 3) or len(labels) != len(features):
@@ -128,13 +132,13 @@ class CaptionerModel(PreTrainedModel, GenerationMixin):
 
     def _features(self, pixel_values: Tensor | None, image_features: Tensor | None) -> Tensor:
         if pixel_values is not None and image_features is None:
-            return self.encode(pixel_values)
+            return self.standardizer(self.encode(pixel_values))
         if pixel_values is not None or image_features is None:
             raise ValueError("Give either pixel_values or image_features.")
         channels = self.decoder.image_projection.in_features
         if image_features.ndim != 3 or image_features.shape[2] != channels:
             raise ValueError(f"image_features must be [images, regions, {channels}], not {list(image_features.shape)}.")
-        return image_features.to(self.dtype)
+        return self.standardizer(image_features.to(self.dtype))
 
     def remember_training_images(self, digests: Iterable[str]) -> None:
         """Add to the short digests that let an evaluation refuse the images that this model has seen."""

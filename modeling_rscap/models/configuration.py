@@ -16,6 +16,9 @@ class CaptionerConfig(PreTrainedConfig):
         vision_config: The backbone's own config. ResNet-101 by default, as in both papers.
         backbone_name: Its name on the Hub, if that is where training got it.
         grid_size: Pool the backbone's features to this many regions a side. `None` keeps its native grid.
+        feature_layers: How many of a transformer backbone's layers make up the features.
+        standardize_features: Whether the features are centred and scaled as the training images' were.
+        feature_dropout: The share of an image's channels that training hides, the same ones in every region.
         train_encoder: Whether gradients reach the backbone. A frozen one also stays in evaluation mode.
         training_data: Which dataset and split the model was last trained on.
         num_training_images: How many image digests the weights file holds.
@@ -27,6 +30,9 @@ class CaptionerConfig(PreTrainedConfig):
     vision_config: Any = None
     backbone_name: str | None = None
     grid_size: int | None = None
+    feature_layers: int = 1
+    standardize_features: bool = False
+    feature_dropout: float = 0.0
     train_encoder: bool = False
     vocab_size: int = 1000
     embedding_size: int = 512

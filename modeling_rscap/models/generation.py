@@ -12,6 +12,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 from transformers.utils import ModelOutput
 
 from .configuration import BOS, EOS, PAD
+from .consensus import by_consensus
 from .decoder import Context, Decoder
 from .prefix_tree import IGNORED, PrefixTree
 from .search import beam_search, draw
@@ -38,7 +39,7 @@ _SAMPLING_PROCESSORS = {
 _SUPPORTED = {
     *_PROCESSORS,
     *_SAMPLING_PROCESSORS,
-    *("do_sample", "num_beams", "num_return_sequences", "length_penalty"),
+    *("do_sample", "num_beams", "num_return_sequences", "length_penalty", "consensus_temperature"),
     *("max_length", "max_new_tokens", "min_length", "min_new_tokens"),
     *("return_dict_in_generate", "output_scores", "output_attentions"),
 }
@@ -99,6 +100,10 @@ def resolve_settings(default: GenerationConfig, given: GenerationConfig | None, 
         setattr(settings, name, value)
     if settings.length_penalty is None:
         settings.length_penalty = 1.0
+    consensus = getattr(settings, "consensus_temperature", None) or 0
+    if not (isinstance(consensus, int | float) and 0 <= consensus < math.inf):
+        raise ValueError(f"consensus_temperature must be a number of at least 0, not {consensus!r}.")
+    settings.consensus_temperature = consensus if consensus and settings.num_beams > 1 else None
 
     if settings.do_sample and settings.num_beams > 1:
         raise ValueError("generate() does not support sampling within beam search. Drop do_sample or num_beams.")
@@ -138,12 +143,15 @@ def generate_captions(
     decoder: Decoder, context: Context, settings: Any, custom: LogitsProcessorList | None
 ) -> GeneratedCaptions:
     process = _build_processors(settings, custom, context[0].device)
-    common = {"count": settings.num_return_sequences, "max_tokens": settings.max_new_tokens, "skip": context[0].is_cpu}
+    count = settings.num_beams if settings.consensus_temperature else settings.num_return_sequences
+    common = {"count": count, "max_tokens": settings.max_new_tokens, "skip": context[0].is_cpu}
     if settings.num_beams > 1:
         penalty = settings.length_penalty
         found = beam_search(decoder, context, process, beams=settings.num_beams, length_penalty=penalty, **common)
     else:
         found = draw(decoder, context, process, sample=bool(settings.do_sample), **common)
+    if settings.consensus_temperature:
+        found = by_consensus(found, settings.consensus_temperature, settings.num_return_sequences)
     lengths = (found.sequences != PAD).sum(-1).flatten() - 1
     totals = found.log_probabilities.flatten()
     if not ((totals > -math.inf) & (lengths > 0)).all():

@@ -23,6 +23,7 @@ PARAMETERS: dict[str, tuple[type, float, float]] = {
     "min_new_tokens": (int, 0, MAX_TOKENS),
     "no_repeat_ngram_size": (int, 0, MAX_TOKENS),
     "length_penalty": (float, -10, 10),
+    "consensus_temperature": (float, 0, 100),
     "repetition_penalty": (float, 0.01, 100),
     "do_sample": (bool, False, True),
     "temperature": (float, 0.01, 100),

@@ -1,7 +1,8 @@
 """Linear layers on the quickest fp32 matrix product that this machine's torch has.
 
-Torch sends them to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, also part of torch, uses it, and is twice
-as fast there. The precision is the same.
+Torch sends them to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, also part of torch, uses it, and is
+twice as fast there. With AVX2 alone it wins only on the few rows of a recurrent step, once the weights are packed. The
+precision is the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,21 +13,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+_VECTORS = torch.backends.cpu.get_cpu_capability()
 # These are the operators that torch's own compiler calls. They are not public, so a torch without them must still work.
-_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and all(
+_HAS_ONEDNN = _VECTORS in ("AVX2", "AVX512") and all(
     hasattr(torch.ops.mkldnn, name) for name in ("_linear_pointwise", "_reorder_linear_weight")
 )
 _FEWEST_WEIGHTS = 2**16  # for a smaller layer, the call costs more than it saves
 
 
-def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+def suits_onednn(inputs: Tensor, weight: Tensor, packing: bool = False) -> bool:
     return (
         _HAS_ONEDNN
+        and (packing or _VECTORS == "AVX512")
         and weight.is_cpu
         and weight.numel() >= _FEWEST_WEIGHTS
         and inputs.dtype == weight.dtype == torch.float32
-        and torch.backends.mkldnn.enabled  # type: ignore[truthy-bool]
-        and not (torch.is_autocast_enabled("cpu") or torch.jit.is_tracing() or torch.compiler.is_compiling())
+        and bool(torch.backends.mkldnn.enabled)
+        and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
     )
 
 
@@ -39,7 +43,7 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 
 def packed(inputs: Tensor, weight: Tensor) -> Tensor:
     """`weight` laid out for many calls of `product` on inputs like these."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight, 32) if suits_onednn(inputs, weight) else weight
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 32) if suits_onednn(inputs, weight, True) else weight
 
 
 class _Product(torch.autograd.Function):

@@ -1,6 +1,6 @@
 """The model that a run starts from: a new one on a backbone, or a trained one with more words."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 
 import torch
 from torch import nn
@@ -11,9 +11,10 @@ from ..data.vocabulary import build_tokenizer
 from ..errors import InputError
 from ..loading import load_model
 from ..models.captioner import CaptionerModel
+from ..models.encoder import usable_layers
 from ..models.linear import Linear
 from ..models.processing import CaptionImageProcessor, CaptionProcessor
-from .backbones import Backbone
+from .backbones import TINY, Backbone
 from .settings import Settings
 from .training_data import TrainingData
 
@@ -23,6 +24,12 @@ def new_captioner(
 ) -> tuple[CaptionerModel, CaptionProcessor]:
     tokenizer = _tokenizer(data, settings)
     config_class = MODELS[method].config_class
+    settings = replace(
+        settings,
+        feature_layers=usable_layers(backbone.model, settings.feature_layers),
+        # An untrained network's features say nothing of what they will become.
+        standardize_features=settings.standardize_features and not (settings.random_start or settings.backbone == TINY),
+    )
     shared = {field.name for field in fields(config_class)} & asdict(settings).keys()
     config = config_class(
         vision_config=backbone.model.config,
@@ -46,7 +53,9 @@ def continued_captioner(method: str, data: TrainingData, settings: Settings) -> 
     extend_vocabulary(model.float(), len(tokenizer))
     model.config.train_encoder = settings.train_encoder
     model.config.dropout = model.decoder.dropout.p = settings.dropout
-    vars(processor.image_processor).update(data.tile_facts(settings.ground_size))
+    model.config.feature_dropout = settings.feature_dropout
+    for name, value in data.tile_facts(settings.ground_size).items():
+        setattr(processor.image_processor, name, value)
     return _describe_training(model, data, settings), CaptionProcessor(processor.image_processor, tokenizer)
 
 
@@ -81,6 +90,7 @@ def _describe_training(model: CaptionerModel, data: TrainingData, settings: Sett
     }
     decoding.num_beams = settings.num_beams
     decoding.length_penalty = settings.length_penalty if settings.num_beams > 1 else None
+    decoding.consensus_temperature = settings.consensus_temperature or None
     # Room for the longest caption that the model has seen, and for one that runs a little longer.
     decoding.max_new_tokens = max(decoding.max_new_tokens or 0, data.longest_caption + 4)
     return model

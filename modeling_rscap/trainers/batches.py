@@ -68,6 +68,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         shares: Any = list(self.shares())
-        loader = DataLoader(shares, batch_size=None, collate_fn=self.collate, num_workers=self.workers)
+        collate: Any = self.collate
+        loader = DataLoader(shares, batch_size=None, collate_fn=collate, num_workers=self.workers)
         for share, inputs in zip(shares, loader, strict=True):
             yield {**inputs, "share": share}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from accelerate.utils import gather_object
+from transformers import TrainerControl
 
 from ..metrics import CiderD, tokenize
 from ..models.captioner import CaptionerModel
@@ -29,6 +30,7 @@ NewBestCallback = Callable[[CaptionerModel, CaptionProcessor, str], None]
 
 
 class CaptioningTrainer(StageTrainer):
+    control: TrainerControl
     on_new_best: NewBestCallback | None = None
 
     def __init__(

@@ -12,9 +12,10 @@ from accelerate import PartialState
 from accelerate.state import AcceleratorState
 
 from ..data import DatasetOptions, Sample, load_corpus
-from ..data.features import cached_features, weights_digest
+from ..data.features import FeatureTable, cached_features, weights_digest
 from ..errors import InputError
 from ..models.captioner import CaptionerModel
+from ..models.encoder import Standardizer
 from ..models.processing import CaptionImageProcessor, CaptionProcessor
 from .assembly import continued_captioner, new_captioner
 from .backbones import TINY, Backbone, load_backbone
@@ -28,6 +29,8 @@ from .settings import Settings
 from .training_data import TrainingData, prepare_data
 
 logger = logging.getLogger(__name__)
+
+STANDARDIZING_IMAGES = 1000
 
 History = dict[str, list[dict[str, float]]]
 
@@ -117,15 +120,20 @@ def _train_captioner(
     if seen := sum(model.was_trained_on(data.digests(data.validation))):
         logger.warning(f"the starting weights were trained on {seen} of the validation images, which flatters scores")
 
+    def features(samples: Sequence[Sample]) -> FeatureTable:
+        cache = settings.cache_dir, settings.cache_gb
+        return cached_features(model, processor, data.corpus, samples, data.digests(samples), *cache, processes)
+
     def examples(*splits: Sequence[Sample]) -> list[Examples]:
         parts = [Examples(data.corpus, list(samples), processor) for samples in splits]
         if model.config.train_encoder:
             return parts
-        samples = [sample for split in splits for sample in split]
-        cache = settings.cache_dir, settings.cache_gb
-        table = cached_features(model, processor, data.corpus, samples, data.digests(samples), *cache, processes)
+        table = features([sample for split in splits for sample in split])
         paths = iter(table.paths)
         return [replace(part, features=replace(table, paths=[next(paths) for _ in part.samples])) for part in parts]
+
+    if isinstance(model.standardizer, Standardizer) and not settings.init_from:
+        model.standardizer.fit(features(data.train[:: len(data.train) // STANDARDIZING_IMAGES or 1]).pooled())
 
     stages: list[type[CrossEntropyTrainer | ScstTrainer]] = [CrossEntropyTrainer] if settings.cross_entropy else []
     if settings.scst and len(data.validation) >= MIN_VALIDATION_IMAGES:

@@ -18,7 +18,10 @@ METHODS = ("sfrc", "pmm")
 RECIPES = resources.files(__package__) / "recipes"
 PMM_ONLY = ("attention_size", "memory_slots", "memory_size", "memory_update")
 # A model given to `init_from` brings these with it.
-ARCHITECTURE = ("backbone", "random_start", "image_size", "grid_size", "embedding_size", "hidden_size", *PMM_ONLY)
+ARCHITECTURE = (
+    *("backbone", "random_start", "image_size", "grid_size", "feature_layers", "standardize_features"),
+    *("embedding_size", "hidden_size", *PMM_ONLY),
+)
 # These do not change what is learned, so a run may be continued with other values.
 OPERATIONAL = ("save_steps", "cache_dir", "cache_gb", "workers")
 
@@ -35,6 +38,8 @@ class Settings:
     random_start: bool = _setting(False, "take the backbone's architecture without its weights")
     image_size: int | None = _setting(None, "pixels a side; none keeps the training images' own size", 16, 2048)
     grid_size: int | None = _setting(None, "pool the features to this many regions a side; none keeps them", 1, 64)
+    feature_layers: int = _setting(1, "join this many of a transformers ViT's layers, and its class token", 1)
+    standardize_features: bool = _setting(False, "centre and scale each channel, unless the backbone starts at random")
     ground_size: float | None = _setting(None, "a tile's side in metres; none takes it from the files", 0.01)
     train_encoder: bool = _setting(False, "fine-tune the backbone in the cross-entropy stage")
     encoder_learning_rate: float = _setting(1e-5, "the backbone's rate when it is fine-tuned")
@@ -47,9 +52,11 @@ class Settings:
     memory_size: int = _setting(512, "the width of the memory", 1)
     memory_update: str = _setting("paper", "as printed, or the Neural Turing Machine's", choices=("paper", "ntm"))
     dropout: float = _setting(0.5, "on the projected features and before the output layer", high=0.99)
+    feature_dropout: float = _setting(0.0, "on whole channels of the backbone's features", high=0.99)
     min_word_count: int = _setting(5, "rarer words are left out of the vocabulary", 1)
     num_beams: int = _setting(5, "the beam width in validation and in the saved model", 1)
     length_penalty: float = _setting(0.0, "beams are ranked by log-probability / length ** this", -10, 10)
+    consensus_temperature: float = _setting(0.0, "choose the beam that agrees most with the others; 0 is off")
 
     pretrain: bool = _setting(False, "pre-train the backbone with BYOL and the local contrastive loss")
     pretrain_images: str | None = _setting(None, "a folder of uncaptioned images to pre-train on as well")

@@ -100,3 +100,14 @@ def test_the_printed_addressing_is_never_sharp():
     memory.log_precision.data.fill_(10)
     weights = memory(100 * torch.randn(50, 8), memory.start(50)).weights
     assert 0.046 < weights.min() < weights.max() < 0.126
+
+
+def test_feature_dropout_hides_whole_channels_in_training_only():
+    model, features, labels = tiny_model(), random_features(8), torch.tensor([[4, 2]] * 8)
+    model.config.feature_dropout, seen = 0.5, []
+    model.decoder.region_projection.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0] / features))
+    model(image_features=features, labels=labels)
+    model.train()(image_features=features, labels=labels)
+    assert (seen[0] == 1).all()
+    assert seen[1].unique().tolist() == [0, 2]
+    assert (seen[1] == seen[1][:, :1]).all()

@@ -19,6 +19,7 @@ CLOSE = {"check_dtype": False, "atol": 1e-4, "rtol": 1e-4}
 @pytest.fixture(autouse=True)
 def always_onednn(monkeypatch):
     monkeypatch.setattr(linear, "_HAS_ONEDNN", True)
+    monkeypatch.setattr(linear, "_VECTORS", "AVX512")
     monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 0)
 
 

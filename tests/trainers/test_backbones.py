@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import transformers
@@ -6,7 +8,7 @@ from transformers import AutoModel
 
 from modeling_rscap.auto import MODELS
 from modeling_rscap.errors import InputError
-from modeling_rscap.models.encoder import region_features
+from modeling_rscap.models.encoder import feature_size, region_features, usable_layers
 from modeling_rscap.trainers.backbones import load_backbone
 
 VIT = {"hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16, "image_size": 32}
@@ -50,6 +52,22 @@ def test_patches_come_out_row_by_row_without_the_class_token():
     patches = backbone(pixels).last_hidden_state[:, 1:]
     assert_close(region_features(backbone, pixels, None), patches)
     assert_close(region_features(backbone, pixels, 2)[:, 1], patches[:, [2, 3, 6, 7]].mean(1))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_plain_transformer_gives_several_layers_and_any_other_its_last(family, tmp_path):
+    config = copy.deepcopy(FAMILIES[family][0])
+    if is_plain := "resnet" not in family and "timm" not in family:
+        getattr(config, "vision_config", config).num_hidden_layers = 5
+    AutoModel.from_config(config).save_pretrained(tmp_path)
+    backbone, pixels = load_backbone(str(tmp_path), False, 32).model, torch.randn(2, 3, 32, 32)
+    layers = usable_layers(backbone, 4)
+    assert layers == (3 if is_plain else 1)
+    features = region_features(backbone, pixels, None, layers)
+    assert features.shape[2] == feature_size(backbone, layers)
+    if is_plain:
+        hidden = torch.nn.LayerNorm(12)(torch.stack(backbone(pixels, output_hidden_states=True).hidden_states))
+        assert_close(features[:, 3], torch.cat([*hidden[[1, 3, 5], :, -1], hidden[5, :, 0]], dim=1))
 
 
 def test_the_default_is_the_papers_resnet_101_on_its_own_grid():

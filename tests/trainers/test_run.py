@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 from torch.testing import assert_close
+from transformers import AutoModel, Dinov2Config
 
 from modeling_rscap.app.captioner import Captioner
 from modeling_rscap.app.cli import main
@@ -118,3 +119,17 @@ def test_a_caption_past_the_limit_is_refused_not_cut(scenes, tmp_path, capsys):
 def test_a_stated_ground_size_is_kept_for_tiling(scenes, tmp_path):
     processor = load_model(train(scenes, tmp_path, "--max_steps 1 --ground_size 80"))[1]
     assert processor.image_processor.ground_size == 80
+
+
+def test_the_default_recipe_keeps_its_feature_scaling_and_decoding_with_the_model(scenes, corpus, tmp_path):
+    vision = Dinov2Config(hidden_size=8, num_hidden_layers=3, num_attention_heads=2, initializer_range=1.0)
+    AutoModel.from_config(vision).save_pretrained(tmp_path / "vit")
+    flags = f"--recipe fast --backbone {tmp_path / 'vit'} --image_size 56 --max_steps 4"
+    folder = train(scenes, tmp_path / "run", flags)
+    model, processor = load_model(folder)
+    images = [corpus.read_rgb(sample) for sample in nested_subset(corpus.split("train"), 0.13, 0)]
+    pooled = model.standardizer(model.encode(processor(images=images, return_tensors="pt")["pixel_values"])).mean(1)
+    assert_close(pooled.mean(0), torch.zeros(3 * 8), atol=1e-3, rtol=0)
+    assert 0.8 < pooled.std(0).median() / model.standardizer.SPREAD <= 1
+    assert model.generation_config.consensus_temperature > 0
+    assert validation_score(folder, corpus) == pytest.approx(max(logged(folder, "cross_entropy", "eval_cider_d")))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ...data import Corpus, Sample
@@ -68,8 +67,9 @@ class ModelRun:
 
     def baseline_captions(self, features: FeatureTable, samples: list[Sample], digests: dict[str, str]) -> list[str]:
         # The scored images are pooled first: to make room for the training images', the cache may drop their features.
-        pooled = _pooled(features)
-        return consensus_captions(pooled, _pooled(self.features(samples, digests)), [s.captions for s in samples])
+        pooled = features.pooled().numpy()
+        training = self.features(samples, digests).pooled().numpy()
+        return consensus_captions(pooled, training, [sample.captions for sample in samples])
 
     def examples(
         self, samples: Sequence[Sample], captions: Sequence[Caption], model: Scored, baseline: Scored | None
@@ -88,7 +88,3 @@ class ModelRun:
             )
 
         return {title: list(map(example, indices)) for title, indices in choose_examples(scores).items()}
-
-
-def _pooled(features: FeatureTable) -> np.ndarray:
-    return np.stack([features[index].numpy().mean(axis=0) for index in range(len(features))])

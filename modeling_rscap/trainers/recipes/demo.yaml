@@ -11,6 +11,9 @@ attention_size: 32
 memory_slots: 4
 memory_size: 16
 dropout: 0.1
+feature_dropout: 0
+num_beams: 5
+consensus_temperature: 0
 learning_rate: 8.0e-3
 validation_steps: 100
 self_ensemble: false
