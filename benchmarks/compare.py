@@ -92,9 +92,8 @@ def main():
     for name in ("--data", "--work", "--peer"):
         parser.add_argument(name, type=lambda text: Path(text).resolve(), required=name != "--peer")
     parser.add_argument("--only", nargs="+", choices=ROWS, help="measure these rows again")
-    parser.add_argument(
-        "--alone", choices=STEPS, help=argparse.SUPPRESS
-    )  # our side in a process of its own, for memory
+    # Our side in a process of its own, for its memory.
+    parser.add_argument("--alone", choices=STEPS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.alone:
         ours = both_sides(options.alone, options)[1]
