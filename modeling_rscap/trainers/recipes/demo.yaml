@@ -14,6 +14,7 @@ dropout: 0.1
 feature_dropout: 0
 num_beams: 5
 consensus_temperature: 0
+epochs: 12
 learning_rate: 8.0e-3
 validation_steps: 100
 self_ensemble: false

@@ -20,3 +20,6 @@ schedule: cosine
 max_grad_norm: 1.0
 patience: 0
 self_ensemble: true
+
+sfrc:
+  epochs: 24
