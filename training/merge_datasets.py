@@ -1,22 +1,21 @@
-"""Copy several datasets' own training and validation splits into one, as for the bundled model.
+"""Copy several datasets' own training and validation splits into one, as for the bundled model."""
 
-python training/merge_datasets.py OUTPUT_FOLDER DATASET...
-"""
-
+import argparse
 import json
-import sys
+import math
 from pathlib import Path
 
 from modeling_rscap.data import DatasetOptions, load_corpus
 
 
-def merge(output: Path, datasets: list[str]) -> None:
+def merge(output: Path, datasets: list[str], most: int | None = None) -> None:
     output.mkdir(parents=True)
     rows = []
     for number, dataset in enumerate(datasets):
         corpus = load_corpus(DatasetOptions(dataset, protocol="official"))
+        stride = math.ceil(len(corpus.split("train")) / most) if most else 1
         for split in ("train", "validation"):
-            for index, sample in enumerate(corpus.split(split)):
+            for index, sample in enumerate(corpus.split(split)[::stride]):
                 name, source = f"{number}-{split}-{index}{Path(sample.id).suffix}", sample.source()
                 (output / name).write_bytes(source if isinstance(source, bytes) else source.read_bytes())
                 rows.append(json.dumps({"file_name": name, "captions": sample.captions, "split": split}))
@@ -24,6 +23,8 @@ def merge(output: Path, datasets: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    merge(Path(sys.argv[1]), sys.argv[2:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("datasets", nargs="+")
+    parser.add_argument("--most", type=int, help="thin each dataset evenly to at most this many training images")
+    merge(**vars(parser.parse_args()))
