@@ -1,0 +1,82 @@
+"""Every experiment on the results page, the quickest groups first."""
+
+from dataclasses import dataclass
+from itertools import product
+
+# name: (folder, protocol)
+DATASETS = {
+    "ucm": ("UCM_captions", "official"),
+    "sydney": ("Sydney_captions", "official"),
+    "rsicd-random": ("RSICD", "random"),
+    "rsicd-official": ("RSICD", "official"),
+}
+SMALL = ("ucm", "sydney")
+UCM_TRAINING_IMAGES = 1680
+FEW_SHOT_IMAGES = (20, 50, 100, 200, 500)
+
+RESNET = "--backbone microsoft/resnet-50"
+PMM_VARIANTS = {
+    "UpDown": "--grid_size 14 --memory_slots 0",
+    "UpDown + PMM": "--grid_size 14",
+    "UpDown + DF": "--memory_slots 0",
+    "UpDown + DF + PMM": "",
+}
+PMM_WIDTHS = {"memory 128 wide": "--memory_size 128", "memory 256 wide": "--memory_size 256"}
+SFRC_VARIANTS = {
+    "SFRC": "",
+    "No SSL": "--no-pretrain",
+    "No SE and SD": "--no-self_ensemble --no-self_distillation",
+    "No SC": "--no-scst",
+    "60%": "--train_fraction 0.6",
+    "80%": "--train_fraction 0.8",
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    recipe: str
+    method: str
+    dataset: str
+    variant: str = ""
+    flags: str = ""
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        variant = "-".join(self.variant.lower().replace("+", " ").replace("%", " percent").split())
+        return ".".join(filter(None, (self.recipe, self.method, self.dataset, variant, str(self.seed))))
+
+
+def _recipe(recipe: str) -> list[Experiment]:
+    return [
+        Experiment(recipe, method, dataset, seed=seed)
+        for dataset, method in product(DATASETS, ("pmm", "sfrc"))
+        for seed in range(3 if dataset in SMALL else 1)
+    ]
+
+
+def _few_shot() -> list[Experiment]:
+    # One validation, at the end: someone with 20 captioned images has no 210 more to choose a checkpoint by.
+    flags = "--validation_steps 100000 --train_fraction"
+    return [
+        Experiment("fast", "pmm", "ucm", f"{images} images", f"{flags} {images / UCM_TRAINING_IMAGES}")
+        for images in FEW_SHOT_IMAGES
+    ]
+
+
+def _paper(method: str, datasets: tuple[str, ...], variants: dict[str, str]) -> list[Experiment]:
+    return [
+        Experiment("paper", method, dataset, variant, f"{RESNET} {flags}".strip())
+        for dataset, (variant, flags) in product(datasets, variants.items())
+    ]
+
+
+GRID = [
+    *_few_shot(),
+    *_recipe("fast"),
+    *_paper("pmm", SMALL, PMM_VARIANTS),
+    *_paper("pmm", ("ucm",), {"NTM update": "--memory_update ntm"}),
+    *_paper("pmm", ("rsicd-random",), {name: PMM_VARIANTS[name] for name in PMM_VARIANTS if "DF" in name} | PMM_WIDTHS),
+    *_paper("sfrc", SMALL, SFRC_VARIANTS),
+    *_paper("sfrc", ("rsicd-random", "rsicd-official"), {"SFRC": ""}),
+]

@@ -1,0 +1,132 @@
+"""Rewrites the tables of docs/results.md and the README, and the few-shot curve, from `results.csv`.
+
+python -m experiments.report
+"""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from jinja2 import Template
+
+from experiments.grid import DATASETS, FEW_SHOT_IMAGES, GRID, UCM_TRAINING_IMAGES, Experiment
+from experiments.run import RESULTS, read_rows
+
+FOLDER = Path(__file__).parent
+ROOT = FOLDER.parent
+TITLES = dict(zip(DATASETS, ("UCM", "Sydney", "RSICD random", "RSICD official"), strict=True))
+METRICS = {"bleu_4": "BLEU-4", "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider_d": "CIDEr-D"}
+WHOLE_METHOD = {"pmm": "UpDown + DF + PMM", "sfrc": "SFRC"}
+NOT_RUN = "not run"
+
+Rows = list[dict[str, str]]
+
+
+def select(rows: Rows, **wanted: str) -> Rows:
+    return [row for row in rows if wanted.items() <= row.items()]
+
+
+def mean(rows: Rows, column: str) -> float:
+    return fmean(float(row[column]) for row in rows)
+
+
+def percent(rows: Rows, column: str = "cider_d") -> str:
+    return f"{100 * mean(rows, column):.1f}" if rows else NOT_RUN
+
+
+def interval(rows: Rows) -> str:
+    return f"{100 * mean(rows, 'cider_d_low'):.0f} to {100 * mean(rows, 'cider_d_high'):.0f}"
+
+
+def table(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, ["---"] * len(heading), *lines))
+
+
+def headline(rows: Rows, printed: Rows) -> str:
+    lines = []
+    for recipe, method in dict.fromkeys((each.recipe, each.method) for each in GRID if not each.variant):
+        runs = [select(rows, recipe=recipe, method=method, dataset=dataset, variant="") for dataset in DATASETS]
+        lines.append([f"**rscap {method.upper()}, `{recipe}`**", *map(percent, runs)])
+    runs = [select(rows, recipe="fast", dataset=dataset, variant="") for dataset in DATASETS]
+    lines.append(["nearest neighbours, on `fast`'s features", *(percent(each, "baseline_cider_d") for each in runs)])
+    for method, variant in WHOLE_METHOD.items():
+        figures = {row["dataset"]: row["cider_d"] for row in select(printed, variant=variant)}
+        cells = [f"{float(figures[dataset]):.1f}" if dataset in figures else "" for dataset in DATASETS]
+        lines.append([f"{method.upper()}, as printed", *cells])
+    return table(["test CIDEr-D x 100", *TITLES.values()], lines)
+
+
+def recipes(rows: Rows) -> str:
+    lines = []
+    for recipe, method, dataset in dict.fromkeys((e.recipe, e.method, e.dataset) for e in GRID if not e.variant):
+        if runs := select(rows, recipe=recipe, method=method, dataset=dataset, variant=""):
+            scores = [percent(runs, metric) for metric in METRICS]
+            seeds = ", ".join(percent([run]) for run in runs)
+            name = f"{method.upper()}, `{recipe}`"
+            lines.append([name, TITLES[dataset], *scores, interval(runs), seeds, percent(runs, "validation_cider_d")])
+    return table(["model", "dataset", *METRICS.values(), "95% interval", "each seed", "validation"], lines)
+
+
+def few_shot_runs(rows: Rows) -> dict[int, Rows]:
+    variants = {images: f"{images} images" for images in FEW_SHOT_IMAGES} | {UCM_TRAINING_IMAGES: ""}
+    pmm = select(rows, recipe="fast", method="pmm", dataset="ucm")
+    return {images: runs for images, variant in variants.items() if (runs := select(pmm, variant=variant))}
+
+
+def few_shot(rows: Rows) -> str:
+    lines = [
+        [f"{images:,}", percent(runs), interval(runs), percent(runs, "baseline_cider_d")]
+        for images, runs in few_shot_runs(rows).items()
+    ]
+    return table(["captioned images", "PMM, `fast`", "95% interval", "nearest neighbours"], lines)
+
+
+def curve(rows: Rows) -> str:
+    runs = few_shot_runs(rows)
+    least, most = FEW_SHOT_IMAGES[0], UCM_TRAINING_IMAGES
+    across = {images: round(70 + 420 * math.log(images / least, most / least)) for images in runs}
+    lines = [
+        (label, colour, [(across[images], round(260 - 60 * mean(runs[images], column))) for images in runs])
+        for label, colour, column in (
+            ("PMM", "#0072b2", "cider_d"),
+            ("nearest neighbours", "#d55e00", "baseline_cider_d"),
+        )
+    ]
+    return Template((FOLDER / "curve.svg").read_text(), keep_trailing_newline=True).render(across=across, lines=lines)
+
+
+def reproduction(rows: Rows, printed: Rows) -> str:
+    def line(experiment: Experiment) -> list[str]:
+        ours = select(rows, name=experiment.name)
+        theirs = select(printed, method=experiment.method, dataset=experiment.dataset, variant=experiment.variant)
+        return [
+            f"{experiment.method.upper()}: {experiment.variant}",
+            TITLES[experiment.dataset],
+            " / ".join(f"{float(theirs[0][metric]):.1f}" for metric in METRICS) if theirs else "",
+            " / ".join(percent(ours, metric) for metric in METRICS) + f" ({interval(ours)})" if ours else NOT_RUN,
+        ]
+
+    return table(["variant", "dataset", "printed", "ours"], (line(each) for each in GRID if each.recipe == "paper"))
+
+
+def pages(rows: Rows) -> dict[Path, str]:
+    """Each file as it should be. A table goes between `<!-- table: NAME -->` and `<!-- end -->`."""
+    printed = read_rows(FOLDER / "printed.csv")
+    tables = {
+        "headline": headline(rows, printed),
+        "recipes": recipes(rows),
+        "few-shot": few_shot(rows),
+        "reproduction": reproduction(rows, printed),
+    }
+    marked = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    return {ROOT / "docs/few-shot.svg": curve(rows)} | {
+        page: marked.sub(lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", page.read_text(encoding="utf-8"))
+        for page in (ROOT / "README.md", ROOT / "docs/results.md")
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages(read_rows(RESULTS)).items():
+        path.write_text(text, encoding="utf-8")
