@@ -9,6 +9,8 @@ first stopped. Without `--peer`, the cross-entropy steps are compared with the p
 import argparse
 import json
 import shutil
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import median
 
@@ -60,12 +62,13 @@ def train_peer(options):
     return max(json.loads((options.work / "peer.json").read_text()), key=lambda epoch: epoch["cider_d"])
 
 
-def compare_cold_start(_, options):
-    """The peer is timed to the end of its best epoch; we are timed to the end of the whole default run."""
-    best, model, cache = train_peer(options), options.work / "model", options.work / "cache"
+def compare_cold_start(row, options):
+    """The peer is timed to the end of its best epoch; we are timed to the end of the whole run."""
+    recipe = row.split("_")[-1]
+    best, model, cache = train_peer(options), options.work / recipe, options.work / "cache"
     for folder in (model, cache):
         shutil.rmtree(folder, ignore_errors=True)
-    flags = ["--dataset", options.data / UCM, "--output_dir", model, "--cache_dir", cache]
+    flags = ["--dataset", options.data / UCM, "--output_dir", model, "--cache_dir", cache, "--recipe", recipe]
     ours, gigabytes = run_python("-m", "modeling_rscap", "train", "pmm", *flags)
     history = json.loads((model / "history.json").read_text())
     cider_d = max(row.get("eval_cider_d", 0) for stage in history.values() for row in stage)
@@ -73,18 +76,23 @@ def compare_cold_start(_, options):
     return {"ours": ours, "peer": best["seconds"], "ratio": best["seconds"] / ours, "gigabytes": gigabytes, **scores}
 
 
-def compare_captioning(_, options):
+def compare_captioning(row, options):
     """Whole processes, with the models from the cold start, on files that neither has seen."""
     folder = options.work / "files"
     folder.mkdir(exist_ok=True)
     for path in sorted((options.data / RSICD / "RSICD_images").iterdir())[::10][:FILES]:
         shutil.copy(path, folder)
-    ours, gigabytes = run_python("-m", "modeling_rscap", "caption", folder, "--model", options.work / "model")
+    model = options.work / row.split("_")[-1]
+    ours, gigabytes = run_python("-m", "modeling_rscap", "caption", folder, "--model", model)
     theirs, _ = run_python("-m", "benchmarks.peer", options.peer, "caption", folder, options.work)
     return {"ours": ours, "peer": theirs, "ratio": theirs / ours, "gigabytes": gigabytes}
 
 
-ROWS = {"cold_start": compare_cold_start, "caption_files": compare_captioning, **dict.fromkeys(STEPS, compare_step)}
+ROWS = {
+    **dict.fromkeys(("cold_start_quick", "cold_start_fast"), compare_cold_start),
+    **dict.fromkeys(("caption_files_quick", "caption_files_fast"), compare_captioning),
+    **dict.fromkeys(STEPS, compare_step),
+}
 
 
 def main():
@@ -106,7 +114,8 @@ def main():
     results = json.loads(record.read_text()) if record.exists() else {}
     possible = [row for row in ROWS if options.peer or row.startswith("cross_entropy")]
     for row in options.only or [row for row in possible if row not in results]:
-        results[row] = ROWS[row](row, options)
+        with redirect_stdout(sys.stderr):  # the peer prints its rewards
+            results[row] = ROWS[row](row, options)
         record.write_text(json.dumps(results, indent=1))
     print(f"arithmetic limit: {arithmetic_limit() / 1e9:.0f} GFLOP/s\n")
     print("| work | peer, s | rscap, s | ratio | share of the limit | peak GB |\n|---|---|---|---|---|---|")

@@ -33,7 +33,10 @@ def run_python(*arguments):
 
 def count_flops(work, *arguments):
     """In matrix products and convolutions."""
-    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:  # it cannot see oneDNN
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        FlopCounterMode(display=False) as counter,
+    ):  # it cannot see oneDNN
         work(*arguments)
     return counter.get_total_flops()
 

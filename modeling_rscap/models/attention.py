@@ -1,10 +1,33 @@
 """Additive attention over an image's regions (PMM, Eq 8 to 10), for many captions per image."""
 
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
 from .decoder import Rows
 from .linear import Linear
 from .products import Products
+
+
+class _Scores(torch.autograd.Function):
+    """sigmoid(keys[image] + query) @ weight. Autograd would make two more passes over [rows, regions, size]."""
+
+    @staticmethod
+    def forward(ctx: Any, keys: Tensor, image: Tensor, query: Tensor, weight: Tensor) -> Tensor:
+        match = keys.index_select(0, image).add_(query[:, None]).sigmoid_()
+        ctx.save_for_backward(match, image, weight)
+        ctx.keys_shape = keys.shape
+        return (weight.expand(len(match), 1, -1) @ match.mT)[:, 0]
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, Tensor]:
+        match, image, weight = ctx.saved_tensors
+        gradient = gradient.to(match.dtype)
+        slope = torch.ops.aten.sigmoid_backward(gradient[:, :, None].expand_as(match), match)
+        of_keys = slope.new_zeros(ctx.keys_shape).index_add_(0, image, slope).mul_(weight)
+        return of_keys, None, slope.sum(1) * weight, (gradient[:, None] @ match).sum(0)
 
 
 class RegionAttention(nn.Module):
@@ -23,9 +46,7 @@ class RegionAttention(nn.Module):
         self, hidden: Tensor, keys: Tensor, regions: Tensor, rows: Rows, linear: Products
     ) -> tuple[Tensor, Tensor]:
         """The attended features [rows, width] and the weights [rows, regions]. `keys` and `regions` are per image."""
-        query = linear(self.query, hidden)
-        match = keys.index_select(0, rows.image).add_(query[:, None], alpha=2).sigmoid_()  # [rows, regions, size]
-        weights = (match @ (2 * self.score.weight[0])).softmax(-1)
+        weights = _Scores.apply(keys, rows.image, 2 * linear(self.query, hidden), 2 * self.score.weight).softmax(-1)
         # The weights go to their image's regions, which is far less to move than the regions to each row.
         grid = weights.new_zeros(len(regions) * rows.slots, weights.shape[1]).index_copy_(0, rows.cell, weights)
         attended = grid.view(len(regions), rows.slots, -1) @ regions  # [images, slots, width]

@@ -36,6 +36,17 @@ def take_rows(state: State, rows: Tensor) -> State:
     return tuple(part.index_select(0, rows) for part in state)
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws a random number for each element, on one thread. Here one draw serves four."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        draws = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        noise = draws.view(torch.int16)[: input.numel()].view(input.shape)
+        return input * (noise >= int(self.p * 2**16) - 2**15).to(input.dtype).div_(1 - self.p)
+
+
 class Decoder(nn.Module):
     """The word and image inputs of the first LSTM, and the output layer. A subclass adds `start` and `step`.
 
@@ -50,7 +61,7 @@ class Decoder(nn.Module):
         self.word_gates = Linear(config.embedding_size, 4 * self.width, bias=False)
         self.image_projection = Linear(feature_size, self.width)
         self.image_gates = Linear(self.width, 4 * self.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.head = Linear(self.width, config.vocab_size)
 
     def look(self, features: Tensor) -> Context:

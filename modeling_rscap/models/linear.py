@@ -5,6 +5,7 @@ twice as fast there. With AVX2 alone it wins only on the few rows of a recurrent
 precision is the same.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,6 +40,15 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     if weight.is_mkldnn or suits_onednn(inputs, weight):
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return functional.linear(inputs, weight, bias)
+
+
+def product_back(gradient: Tensor, weight: Tensor) -> Tensor:
+    """`gradient @ weight`, for a few rows."""
+    if suits_onednn(gradient, weight) or not weight.is_cpu:
+        return product(gradient, weight.T)
+    # MKL would share out the weight's columns. It is a quarter quicker for each thread to read whole rows.
+    parts = math.gcd(torch.get_num_threads(), len(weight))
+    return (gradient.unflatten(1, (parts, -1)).transpose(0, 1) @ weight.unflatten(0, (parts, -1))).sum(0)
 
 
 def packed(inputs: Tensor, weight: Tensor) -> Tensor:

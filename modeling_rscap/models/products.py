@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .linear import Linear, packed, product
+from .linear import Linear, packed, product, product_back
 
 Uses = list[tuple[Tensor, Tensor]]  # (input, gradient of the output) for each step
 
@@ -47,7 +47,7 @@ class _Use(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         inputs, weight = ctx.saved_tensors
         ctx.uses.append((inputs, gradient))
-        input_gradient = product(gradient, weight.to(gradient.dtype).T) if ctx.needs_input_grad[0] else None
+        input_gradient = product_back(gradient, weight.to(gradient.dtype)) if ctx.needs_input_grad[0] else None
         return input_gradient, weight.new_zeros(()), None
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from modeling_rscap.models.configuration import EOS
+from modeling_rscap.models.decoder import Dropout
 from modeling_rscap.models.memory import PersistentMemory
 from modeling_rscap.models.prefix_tree import PrefixTree
 from modeling_rscap.models.processing import pad_labels
@@ -111,3 +112,13 @@ def test_feature_dropout_hides_whole_channels_in_training_only():
     assert (seen[0] == 1).all()
     assert seen[1].unique().tolist() == [0, 2]
     assert (seen[1] == seen[1][:, :1]).all()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.99])
+def test_dropout_hides_its_share_of_every_column_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(share), torch.ones(50_001, 4)
+    kept = dropout(ones)
+    assert kept.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert (kept == 0).double().mean(0).tolist() == pytest.approx([share] * 4, abs=0.01)
+    assert dropout.eval()(ones).equal(ones)
