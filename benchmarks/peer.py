@@ -70,8 +70,8 @@ class Peer:
             for ngram in {ngram for text in texts for ngram in count_ngrams(text)}:
                 scorer.document_frequency[ngram] += 1
 
-    def scst_step(self, features, labels):
-        """Its quickest form: five samples and the leave-one-out baseline, so no second search."""
+    def scst_step(self, features, labels, beams):
+        """Five beams or five samples, and the leave-one-out baseline, so no second search."""
         options = SimpleNamespace(
             structure_loss_type="new_self_critical",
             train_sample_n=5,
@@ -80,7 +80,7 @@ class Peer:
             entropy_reward_weight=0,
         )
         self.model.train()
-        search = {"sample_method": "sample", "sample_n": 5}
+        search = {"sample_n": 5, **({"beam_size": 5} if beams else {"sample_method": "sample"})}
         words, log_probabilities = self.model(features.mean(1), features, None, opt=search, mode="sample")
         criterion = importlib.import_module("captioning.modules.losses").StructureLosses(options)
         self._descend(criterion(log_probabilities, words, peer_ids(labels).numpy())["loss"])

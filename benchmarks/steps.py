@@ -76,8 +76,10 @@ class Bench:
 
         def theirs(index):
             features, labels = self.train.features.stack(shares[index].images), self.train.labels(shares[index].images)
-            if self.checkout:
-                (self.peer.scst_step if scst else self.peer.cross_entropy_step)(features, labels)
+            if self.checkout and scst:
+                self.peer.scst_step(features, labels, beams=settings.scst_search == "beam")
+            elif self.checkout:
+                self.peer.cross_entropy_step(features, labels)
             else:
                 plain_loss(self.model, features, labels).backward()
                 optimizer.step()

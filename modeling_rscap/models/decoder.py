@@ -1,5 +1,6 @@
 """A decoder is one step function. Teacher forcing, greedy search, sampling and beam search all drive it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -36,6 +37,14 @@ def take_rows(state: State, rows: Tensor) -> State:
     return tuple(part.index_select(0, rows) for part in state)
 
 
+def _once_each(work: Callable[[Tensor], Tensor], numbers: Tensor) -> Tensor:
+    """`work(numbers)`, which has a row for each number, with no repeat computed."""
+    if not numbers.is_cpu:  # finding the distinct ones would make an accelerator wait for the host
+        return work(numbers)
+    distinct, position = numbers.unique(return_inverse=True)
+    return work(distinct).index_select(0, position)
+
+
 class Dropout(nn.Dropout):
     """On a CPU, torch draws a random number for each element, on one thread. Here one draw serves four."""
 
@@ -48,10 +57,10 @@ class Dropout(nn.Dropout):
 
 
 class Decoder(nn.Module):
-    """The word and image inputs of the first LSTM, and the output layer. A subclass adds `start` and `step`.
+    """The word and image inputs of the first LSTM, and the output layer. A subclass adds `start`, `recur`, `step`.
 
     An LSTM's weight matrix is stored as one block per kind of input, so that the word's and the image's share of the
-    gates can be worked out ahead of the loop over time.
+    gates can be worked out ahead of the loop over time, and the last state's share once for all its continuations.
     """
 
     def __init__(self, config: CaptionerConfig, feature_size: int) -> None:
@@ -68,22 +77,31 @@ class Decoder(nn.Module):
         """What the steps need of [images, regions, channels] features."""
         return (self.image_gates(self.dropout(self.image_projection(features.mean(1)).relu())),)
 
-    def read(self, words: Tensor) -> Tensor:
+    def read(self, words: Tensor, linear: Products) -> Tensor:
         """Each word's share of the gates: [rows] -> [rows, 4 * width]."""
-        if not words.is_cpu:  # finding the distinct words would make an accelerator wait for the host
-            return self.word_gates(self.embedding(words))
-        distinct, position = words.unique(return_inverse=True)
-        return self.word_gates(self.embedding(distinct)).index_select(0, position)
+        return _once_each(lambda distinct: linear(self.word_gates, self.embedding(distinct)), words)
 
     def start(self, context: Context) -> State:
         """The state before the first word, one row per image."""
         raise NotImplementedError
 
-    def step(
-        self, state: State, word_gates: Tensor, context: Context, rows: Rows, linear: Products
-    ) -> tuple[State, Tensor | None]:
-        """The state after one more word, and the [rows, regions] attention if the decoder has any."""
+    def recur(self, state: State, parents: Tensor, linear: Products) -> Tensor:
+        """These rows of the state's share of the first LSTM's gates."""
         raise NotImplementedError
+
+    def step(
+        self, state: State, gates: Tensor, context: Context, rows: Rows, linear: Products
+    ) -> tuple[State, Tensor | None]:
+        """The next state, from the first LSTM's summed gates, and the [rows, regions] attention if there is any."""
+        raise NotImplementedError
+
+    def advance(
+        self, state: State, parents: Tensor, word_gates: Tensor, context: Context, rows: Rows, linear: Products
+    ) -> tuple[State, Tensor | None]:
+        """Continue each of the state's rows `parents` by one word."""
+        gates = _once_each(lambda distinct: self.recur(state, distinct, linear), parents)
+        gates = gates + word_gates + context[0].index_select(0, rows.image)
+        return self.step(take_rows(state, parents), gates, context, rows, linear)
 
     def predict(self, outputs: Tensor) -> Tensor:
         return self.head(self.dropout(outputs))

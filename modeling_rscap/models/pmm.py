@@ -33,14 +33,14 @@ class PMMDecoder(Decoder):
         zeros = context[0].new_zeros(images, self.width)
         return zeros, zeros, zeros, zeros, *(self.memory.start(images) if self.memory else ())
 
-    def step(
-        self, state: State, word_gates: Tensor, context: Context, rows: Rows, linear: Products
-    ) -> tuple[State, Tensor]:
-        h2, c2, h1, c1 = state[:4]
-        image_gates, keys, regions = context
+    def recur(self, state: State, parents: Tensor, linear: Products) -> Tensor:
+        h2, _, h1 = state[:3]
+        return linear(self.attention_gates, torch.cat([h2, h1], dim=1).index_select(0, parents))
 
-        recurrent_gates = linear(self.attention_gates, torch.cat([h2, h1], dim=1))
-        h1, c1 = lstm_update(word_gates + image_gates.index_select(0, rows.image) + recurrent_gates, c1)  # Eq 6
+    def step(self, state: State, gates: Tensor, context: Context, rows: Rows, linear: Products) -> tuple[State, Tensor]:
+        h2, c2, _, c1 = state[:4]
+        _, keys, regions = context
+        h1, c1 = lstm_update(gates, c1)  # Eq 6
         attended, weights = self.attention(h1, keys, regions, rows, linear)
         memory = self.memory(h1, MemoryState(*state[4:]), linear) if self.memory else ()
         language_inputs = torch.cat([h2, h1, attended, *memory[:1]], dim=1)  # Eq 7 and 16

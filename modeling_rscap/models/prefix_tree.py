@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .configuration import BOS, PAD
-from .decoder import Context, Decoder, Rows, take_rows
+from .decoder import Context, Decoder, Rows
 from .products import Products
 
 IGNORED = -100
@@ -64,11 +64,11 @@ class PrefixTree:
 
     def run(self, decoder: Decoder, context: Context) -> tuple[Tensor, Tensor | None]:
         """Each node's logits [nodes, vocabulary], and its attention [nodes, regions] if the decoder has any."""
-        word_gates = decoder.read(self.words).split([len(parent) for parent, _ in self.levels])
         state, linear = decoder.start(context), Products()
+        word_gates = decoder.read(self.words, linear).split([len(parent) for parent, _ in self.levels])
         outputs, attentions = [], []
         for (parent, rows), gates in zip(self.levels, word_gates, strict=True):
-            state, attention = decoder.step(take_rows(state, parent), gates, context, rows, linear)
+            state, attention = decoder.advance(state, parent, gates, context, rows, linear)
             outputs.append(state[0])
             if attention is not None:
                 attentions.append(attention)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .configuration import BOS, EOS, PAD, UNK
-from .decoder import Context, Decoder, Rows, take_rows
+from .decoder import Context, Decoder, Rows
 from .prefix_tree import precise_dtype
 from .products import Products
 
@@ -51,9 +51,9 @@ class _Walk:
         """The next word's logits for each open cell; the rest may be anything finite. [cells, vocabulary]"""
         cells, row_of_cell = self._distinct_cells(is_open) if self.skip_closed else (self.every_cell, self.every_cell)
         rows = Rows(cells // self.slots, cells, self.slots)
-        word_gates = self.decoder.read(self.tokens[cells, -1])
-        state = take_rows(self.state, self.state_row[cells])
-        self.state, _ = self.decoder.step(state, word_gates, self.context, rows, self.linear)
+        word_gates = self.decoder.read(self.tokens[cells, -1], self.linear)
+        parents = self.state_row[cells]
+        self.state, _ = self.decoder.advance(self.state, parents, word_gates, self.context, rows, self.linear)
         self.state_row = row_of_cell
         logits = self.decoder.predict(self.state[0])
         return logits.to(precise_dtype(logits)).index_select(0, self.state_row)

@@ -18,12 +18,11 @@ class SFRCDecoder(Decoder):
         zeros = context[0].new_zeros(len(context[0]), self.width)
         return zeros, zeros
 
-    def step(
-        self, state: State, word_gates: Tensor, context: Context, rows: Rows, linear: Products
-    ) -> tuple[State, None]:
-        hidden, cell = state
-        gates = word_gates + context[0].index_select(0, rows.image) + linear(self.recurrent_gates, hidden)
-        return lstm_update(gates, cell), None
+    def recur(self, state: State, parents: Tensor, linear: Products) -> Tensor:
+        return linear(self.recurrent_gates, state[0].index_select(0, parents))
+
+    def step(self, state: State, gates: Tensor, context: Context, rows: Rows, linear: Products) -> tuple[State, None]:
+        return lstm_update(gates, state[1]), None
 
 
 class SFRCModel(CaptionerModel):
