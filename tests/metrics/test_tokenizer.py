@@ -21,6 +21,7 @@ def disagreements(texts, expected):
         ("A CAFÉ with <unk>", "a café with <unk>"),
         ("one\r\ntwo\rthree\u2028four", "one two three four"),
         ("we cannot", "we can not"),
+        ("near- trees-", "near trees"),
         (" .", ""),
         ("", ""),
     ],

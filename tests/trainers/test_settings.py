@@ -44,7 +44,7 @@ def test_saved_settings_are_a_recipe(trained_sfrc):
         ("schedule: linear", "one of step, cosine"),
         ("- epochs", "setting: value"),
         ("epochs: [", "not valid YAML"),
-        ("base: quick", "must be one of"),
+        ("base: slow", "must be one of"),
         ("scst: true\ncross_entropy: false", "needs a trained model"),
     ],
 )
