@@ -8,7 +8,7 @@ LOOKAHEAD = 256
 # Brackets are absent: pycocoevalcap lists them in upper case, after lower-casing, so it keeps them as "-lrb-".
 _DROPPED = frozenset(["", "''", "'", "``", "`", "?", "!"])
 _TWO_WORDS_IN_ONE = frozenset(["cannot", "gonna", "wanna", "gotta", "lemme", "gimme"])
-# Two shortcuts past the rules, which most captions never need. Python 3.11.4 and older get `*+` wrong.
+# Two shortcuts past the rules, which most captions never need. Python 3.11.2 would get `*+` wrong here.
 _PLAIN_CAPTION = re.compile(r"[A-Za-z ,]*(?: \. *)?")
 _PLAIN_WORD = re.compile(r"((?:[A-Za-z]+(?:-[A-Za-z]+)*)?),?[ \n]+(?:\. *\n\n)?")
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x85\u2028\u2029]")

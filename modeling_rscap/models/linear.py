@@ -37,9 +37,13 @@ def suits_onednn(inputs: Tensor, weight: Tensor, packing: bool = False) -> bool:
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weight.T + bias`, where no gradient is wanted."""
-    if weight.is_mkldnn or suits_onednn(inputs, weight):
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    return functional.linear(inputs, weight, bias)
+    if not (weight.is_mkldnn or suits_onednn(inputs, weight)):
+        return functional.linear(inputs, weight, bias)
+    # oneDNN compiles and keeps a kernel for each shape, at a millisecond and a megabyte each, so we give it few.
+    rows = len(inputs)
+    if inputs.ndim == 2 and (spare := -rows % (4 if rows < 64 else 8)):
+        return product(functional.pad(inputs, (0, 0, 0, spare)), weight, bias)[:rows].detach()
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
 def product_back(gradient: Tensor, weight: Tensor) -> Tensor:

@@ -48,3 +48,12 @@ def test_a_backbone_uses_it_and_keeps_its_features_and_gradients():
     plain = backbone(pixels).last_hidden_state[:, 1:]
     assert_close(quick, plain, **CLOSE)
     assert_close(*(torch.autograd.grad(features[..., 0].sum(), pixels) for features in (quick, plain)), **CLOSE)
+
+
+def test_onednn_sees_few_shapes_so_that_its_kernels_do_not_fill_the_memory():
+    inputs, weight = torch.randn(160, 5), torch.randn(3, 5)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        for rows in range(1, 161):
+            assert_close(linear.product(inputs[:rows], weight), inputs[:rows] @ weight.T)
+    shapes = {event.input_shapes[0][0] for event in profile.events() if event.name == "mkldnn::_linear_pointwise"}
+    assert 0 < len(shapes) < 30
