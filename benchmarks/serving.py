@@ -32,7 +32,7 @@ from modeling_rscap.data.synthetic import write_scenes
 from modeling_rscap.imagery import find_images, read_rgb
 
 CLIENTS, IMAGES, THROUGHPUT_SECONDS = 16, 32, 10
-MOST_GROWTH_MB = 32
+MOST_GROWTH_MB = 32  # after the first third or so of the soak, in which kernels are still being compiled
 
 
 class Case(NamedTuple):
@@ -137,7 +137,7 @@ def main() -> int:
     machine = {"cores": os.cpu_count(), "load": os.getloadavg()[0], "threads": os.environ.get("OMP_NUM_THREADS")}
     print(json.dumps({**results, "distinct captions": len({case.caption for case in plain}), **machine}, indent=1))
     memory = results["soak"]["memory_mb_by_sixth"]
-    return int(any(each["wrong"] for each in results.values()) or memory[-1] - memory[1] > MOST_GROWTH_MB)
+    return int(any(each["wrong"] for each in results.values()) or memory[-1] - memory[2] > MOST_GROWTH_MB)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,8 @@ def headline(rows: Rows, printed: Rows) -> str:
     lines = []
     for recipe, method in dict.fromkeys((each.recipe, each.method) for each in GRID if not each.variant):
         runs = [select(rows, recipe=recipe, method=method, dataset=dataset, variant="") for dataset in DATASETS]
-        lines.append([f"**rscap {method.upper()}, `{recipe}`**", *map(percent, runs)])
+        cells = [percent(each) + f" ({len(each)})" * bool(each) for each in runs]
+        lines.append([f"**rscap {method.upper()}, `{recipe}`** (seeds)", *cells])
     runs = [select(rows, recipe="fast", dataset=dataset, variant="") for dataset in DATASETS]
     lines.append(["nearest neighbours, on `fast`'s features", *(percent(each, "baseline_cider_d") for each in runs)])
     for method, variant in WHOLE_METHOD.items():
