@@ -15,7 +15,7 @@ def usable_layers(backbone: PreTrainedModel, wanted: int) -> int:
     """Only a plain transformer has layers of one shape to join. We take every second one, from the last."""
     config = backbone.config
     is_plain = all(hasattr(config, name) for name in ("num_hidden_layers", "patch_size", "hidden_size"))
-    return min(wanted, (config.num_hidden_layers + 1) // 2) if is_plain and not hasattr(config, "depths") else 1
+    return min(wanted, config.num_hidden_layers // 2 + 1) if is_plain and not hasattr(config, "depths") else 1
 
 
 def feature_size(backbone: PreTrainedModel, layers: int = 1) -> int:
