@@ -13,8 +13,9 @@ from transformers.utils import ModelOutput
 from .configuration import BOS, EOS, PAD, CaptionerConfig
 from .decoder import Decoder
 from .encoder import Standardizer, feature_size, region_features
-from .generation import GeneratedCaptions, generate_captions, resolve_settings
+from .generation import GeneratedCaptions, as_labels, generate_captions, resolve_settings
 from .prefix_tree import PrefixTree
+from .trail import Trail
 
 if TYPE_CHECKING:
     # Saving copies the files that this one imports, and the pipeline's must travel too.
@@ -28,13 +29,17 @@ class CaptionerOutput(ModelOutput):
         loss: Cross-entropy, averaged over the unpadded labels.
         logits: The labels' shape + [vocabulary]. Each position predicts its own label; padding holds zeros.
         attentions: The labels' shape + [regions], with `output_attentions`.
-        node_logits: [nodes, vocabulary], in place of `logits` when a prefix tree was given in place of labels.
+        node_logits: [nodes, vocabulary], in place of `logits` when `tree` or `search` was given.
+        sequences: [images, captions, tokens], the captions that `search` found.
+        tree: Their prefix tree.
     """
 
     loss: Tensor | None = None
     logits: Tensor | None = None
     attentions: Tensor | None = None
     node_logits: Tensor | None = None
+    sequences: Tensor | None = None
+    tree: PrefixTree | None = None
 
 
 class CaptionerModel(PreTrainedModel, GenerationMixin):
@@ -83,15 +88,19 @@ class CaptionerModel(PreTrainedModel, GenerationMixin):
         image_features: Tensor | None = None,
         output_attentions: bool = False,
         tree: PrefixTree | None = None,
+        search: dict[str, Any] | None = None,
     ) -> CaptionerOutput:
         """Teacher forcing.
 
         `labels` is [images, tokens] or [images, captions, tokens]: words and the end token, padded with -100.
-        The trainers pass the labels' `tree` instead, and get each node's logits with no padded copy.
+        The trainers pass the labels' `tree` instead, and get each node's logits with no padded copy. With `search`,
+        which holds settings of `generate`, the labels are the captions that the model itself finds.
         """
         features = self._features(pixel_values, image_features)
         if self.training and self.config.feature_dropout:
             features = features * nn.functional.dropout(torch.ones_like(features[:, :1]), self.config.feature_dropout)
+        if search is not None:
+            return self._search_with_gradient(features, search)
         if tree is not None:
             return CaptionerOutput(node_logits=tree.run(self.decoder, self.decoder.look(features))[0])
         if labels is None or labels.ndim not in (2, 3) or len(labels) != len(features):
@@ -106,6 +115,14 @@ class CaptionerModel(PreTrainedModel, GenerationMixin):
             logits=tree.padded(logits[tree.nodes]),
             attentions=tree.padded(attention[tree.nodes]) if output_attentions and attention is not None else None,
         )
+
+    def _search_with_gradient(self, features: Tensor, search: dict[str, Any]) -> CaptionerOutput:
+        settings, trail = resolve_settings(self.generation_config, None, search), Trail()
+        found = generate_captions(self.decoder, self.decoder.look(features), settings, None, trail)
+        sequences = found["sequences"].unflatten(0, (len(features), -1))
+        tree = PrefixTree.from_labels(as_labels(sequences), self.config.vocab_size)
+        logits = self.decoder.predict(trail.node_outputs(sequences, tree))
+        return CaptionerOutput(node_logits=logits, sequences=sequences, tree=tree)
 
     @torch.no_grad()
     def generate(

@@ -42,7 +42,7 @@ def _once_each(work: Callable[[Tensor], Tensor], numbers: Tensor) -> Tensor:
     if not numbers.is_cpu:  # finding the distinct ones would make an accelerator wait for the host
         return work(numbers)
     distinct, position = numbers.unique(return_inverse=True)
-    return work(distinct).index_select(0, position)
+    return work(numbers) if len(distinct) == len(numbers) else work(distinct).index_select(0, position)
 
 
 class Dropout(nn.Dropout):

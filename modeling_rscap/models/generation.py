@@ -16,6 +16,7 @@ from .consensus import by_consensus
 from .decoder import Context, Decoder
 from .prefix_tree import IGNORED, PrefixTree
 from .search import beam_search, draw
+from .trail import Trail
 
 DEFAULT_MAX_TOKENS = 40
 
@@ -140,11 +141,11 @@ def as_labels(sequences: Tensor) -> Tensor:
 
 
 def generate_captions(
-    decoder: Decoder, context: Context, settings: Any, custom: LogitsProcessorList | None
+    decoder: Decoder, context: Context, settings: Any, custom: LogitsProcessorList | None, trail: Trail | None = None
 ) -> GeneratedCaptions:
     process = _build_processors(settings, custom, context[0].device)
     count = settings.num_beams if settings.consensus_temperature else settings.num_return_sequences
-    common = {"count": count, "max_tokens": settings.max_new_tokens, "skip": context[0].is_cpu}
+    common = {"count": count, "max_tokens": settings.max_new_tokens, "skip": context[0].is_cpu, "trail": trail}
     if settings.num_beams > 1:
         penalty = settings.length_penalty
         found = beam_search(decoder, context, process, beams=settings.num_beams, length_penalty=penalty, **common)

@@ -26,7 +26,7 @@ class PMMDecoder(Decoder):
 
     def look(self, features: Tensor) -> Context:
         regions = self.dropout(self.region_projection(features).relu())  # [images, regions, width]
-        return *super().look(features), self.attention.keys(regions), regions
+        return *super().look(features), *self.attention.look(regions)
 
     def start(self, context: Context) -> State:
         images = len(context[0])
@@ -39,9 +39,8 @@ class PMMDecoder(Decoder):
 
     def step(self, state: State, gates: Tensor, context: Context, rows: Rows, linear: Products) -> tuple[State, Tensor]:
         h2, c2, _, c1 = state[:4]
-        _, keys, regions = context
         h1, c1 = lstm_update(gates, c1)  # Eq 6
-        attended, weights = self.attention(h1, keys, regions, rows, linear)
+        attended, weights = self.attention(h1, context[1:], rows, linear)
         memory = self.memory(h1, MemoryState(*state[4:]), linear) if self.memory else ()
         language_inputs = torch.cat([h2, h1, attended, *memory[:1]], dim=1)  # Eq 7 and 16
         h2, c2 = lstm_update(linear(self.language_gates, language_inputs), c2)

@@ -14,6 +14,24 @@ from .linear import Linear, packed, product, product_back
 Uses = list[tuple[Tensor, Tensor]]  # (input, gradient of the output) for each step
 
 
+class LiveRows:
+    """The rows of a gradient that are not all zero. A beam that the search gave up has none of the loss."""
+
+    def __init__(self, gradient: Tensor) -> None:
+        self.count, self.rows = len(gradient), None
+        if gradient.is_cpu and not gradient[:, 0].all():  # an accelerator would have to wait for the host
+            rows = gradient.abs().amax(1).nonzero()[:, 0]
+            self.rows = rows if 0 < len(rows) < self.count else None
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return values if self.rows is None else values.index_select(0, self.rows)
+
+    def restore(self, values: Tensor) -> Tensor:
+        if self.rows is None:
+            return values
+        return values.new_zeros(self.count, values.shape[1]).index_copy_(0, self.rows, values)
+
+
 class _Gather(torch.autograd.Function):
     """Hands out a token. Autograd comes back to it only after every step that took the token."""
 
@@ -46,8 +64,12 @@ class _Use(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         inputs, weight = ctx.saved_tensors
-        ctx.uses.append((inputs, gradient))
-        input_gradient = product_back(gradient, weight.to(gradient.dtype)) if ctx.needs_input_grad[0] else None
+        live = LiveRows(gradient)
+        gradient = live(gradient)
+        ctx.uses.append((live(inputs), gradient))
+        input_gradient = None
+        if ctx.needs_input_grad[0]:
+            input_gradient = live.restore(product_back(gradient, weight.to(gradient.dtype)))
         return input_gradient, weight.new_zeros(()), None
 
 

@@ -12,6 +12,7 @@ from .configuration import BOS, EOS, PAD, UNK
 from .decoder import Context, Decoder, Rows
 from .prefix_tree import precise_dtype
 from .products import Products
+from .trail import Trail
 
 # (captions so far, scores of the next word) -> scores, as in transformers
 Processor = Callable[[Tensor, Tensor], Tensor]
@@ -35,12 +36,14 @@ def forbid_special_tokens(scores: Tensor, first: bool) -> Tensor:
 class _Walk:
     """An [images, slots] grid of captions in progress. On a CPU, closed cells and repeats are not computed."""
 
-    def __init__(self, decoder: Decoder, context: Context, slots: int, skip_closed: bool) -> None:
+    def __init__(self, decoder: Decoder, context: Context, slots: int, skip_closed: bool, trail: Trail | None) -> None:
         self.decoder, self.context, self.slots, self.skip_closed = decoder, context, slots, skip_closed
         self.images = len(context[0])
         self.every_cell = torch.arange(self.images * slots, device=context[0].device)
         self.tokens = torch.full_like(self.every_cell, BOS)[:, None]
-        self.state, self.linear = decoder.start(context), Products()
+        self.trail, self.linear = trail, Products()
+        with torch.set_grad_enabled(trail is not None):
+            self.state = decoder.start(context)
         self.state_row = self.every_cell // slots
 
     def is_over(self, is_open: Tensor) -> bool:
@@ -51,10 +54,12 @@ class _Walk:
         """The next word's logits for each open cell; the rest may be anything finite. [cells, vocabulary]"""
         cells, row_of_cell = self._distinct_cells(is_open) if self.skip_closed else (self.every_cell, self.every_cell)
         rows = Rows(cells // self.slots, cells, self.slots)
-        word_gates = self.decoder.read(self.tokens[cells, -1], self.linear)
-        parents = self.state_row[cells]
-        self.state, _ = self.decoder.advance(self.state, parents, word_gates, self.context, rows, self.linear)
-        self.state_row = row_of_cell
+        parents, self.state_row = self.state_row[cells], row_of_cell
+        with torch.set_grad_enabled(self.trail is not None):
+            word_gates = self.decoder.read(self.tokens[cells, -1], self.linear)
+            self.state, _ = self.decoder.advance(self.state, parents, word_gates, self.context, rows, self.linear)
+        if self.trail is not None:
+            self.trail.add(self.state[0], self.tokens, row_of_cell, is_open)
         logits = self.decoder.predict(self.state[0])
         return logits.to(precise_dtype(logits)).index_select(0, self.state_row)
 
@@ -71,11 +76,20 @@ class _Walk:
         self.state_row = self.state_row[parents]
 
 
+@torch.no_grad()
 def draw(
-    decoder: Decoder, context: Context, process: Processor, *, count: int, max_tokens: int, sample: bool, skip: bool
+    decoder: Decoder,
+    context: Context,
+    process: Processor,
+    *,
+    count: int,
+    max_tokens: int,
+    sample: bool,
+    skip: bool,
+    trail: Trail | None = None,
 ) -> Found:
     """`count` captions per image, each word sampled or else the likeliest."""
-    walk = _Walk(decoder, context, count, skip)
+    walk = _Walk(decoder, context, count, skip, trail)
     is_open = torch.ones_like(walk.every_cell, dtype=torch.bool)
     totals = torch.zeros_like(walk.every_cell, dtype=precise_dtype(context[0]))
     for time in range(max_tokens):
@@ -95,6 +109,7 @@ def draw(
     return Found(walk.tokens.unflatten(0, (-1, count)), totals.view(-1, count))
 
 
+@torch.no_grad()
 def beam_search(
     decoder: Decoder,
     context: Context,
@@ -105,12 +120,13 @@ def beam_search(
     max_tokens: int,
     length_penalty: float,
     skip: bool,
+    trail: Trail | None = None,
 ) -> Found:
     """Each image's `count` best captions by log-probability / length ** `length_penalty`, the best first.
 
     A beam is closed once nothing that grows from it could be among them. That never changes the result.
     """
-    walk = _Walk(decoder, context, beams, skip)
+    walk = _Walk(decoder, context, beams, skip, trail)
     first_cell = walk.every_cell[::beams, None]
     totals = context[0].new_full((walk.images, beams), -math.inf, dtype=precise_dtype(context[0]))
     totals[:, 0] = 0

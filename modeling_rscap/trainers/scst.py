@@ -3,7 +3,8 @@
 import json
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,6 @@ from torch import Tensor, nn
 from ..metrics import CiderD, ends_in_function_word, tokenize
 from ..models.captioner import CaptionerModel
 from ..models.configuration import BOS, EOS, SPECIAL_TOKENS
-from ..models.generation import as_labels
 from ..models.prefix_tree import PrefixTree
 from ..models.search import forbid_special_tokens
 from .batches import Share
@@ -116,9 +116,13 @@ class ScstTrainer(CaptioningTrainer):
         share, count = inputs["share"], self.settings.scst_captions
         self.model.eval()  # dropout would make the gradient's policy differ from the one that chose the captions
         search = {"do_sample": True} if self.settings.scst_search == "sample" else {"num_beams": count}
-        sequences, captions, rewards = self._attempt(inputs, num_return_sequences=count, **search)
+        with self._finite_output():
+            found = model(**inputs["images"], search={"num_return_sequences": count, **search})
+        captions, rewards = self._judge(found.sequences, share.images)
         if self.settings.scst_baseline == "greedy":
-            advantages = rewards - self._attempt(inputs, num_beams=1)[2]
+            with self._finite_output(), self.accelerator.autocast():
+                greedy = self.model.generate(**inputs["images"], num_beams=1)
+            advantages = rewards - self._judge(greedy[:, None], share.images)[1]
         else:
             advantages = rewards - leave_one_out(rewards)
 
@@ -127,23 +131,22 @@ class ScstTrainer(CaptioningTrainer):
         sums = rewards.new_tensor([len(captions), rewards.sum().item(), spread, lengths, bad_endings])
         self.guard.sums += self.accelerator.reduce(sums * bool(share.scale), "sum").cpu().numpy()
 
-        tree = PrefixTree.from_labels(as_labels(sequences), self.model.config.vocab_size)
-        logits = model(**inputs["images"], tree=tree).node_logits
-        return share.scale * summed_policy_loss(tree, logits, advantages) / (len(share.batch) * count)
+        return share.scale * summed_policy_loss(found.tree, found.node_logits, advantages) / (len(share.batch) * count)
 
-    def _attempt(self, inputs: dict[str, Any], **search: Any) -> tuple[Tensor, list[list[str]], Tensor]:
-        """Token ids [images, captions, tokens], the same as lists of words, and rewards [images, captions]."""
-        images = inputs["share"].images
+    @contextmanager
+    def _finite_output(self) -> Iterator[None]:
         try:
-            with self.accelerator.autocast():
-                sequences = self.model.generate(**inputs["images"], **search)
+            yield
         except ValueError:
             self.refuse_to_go_on("model's output")
-        ids = sequences.tolist()
+
+    def _judge(self, sequences: Tensor, images: Sequence[int]) -> tuple[list[list[str]], Tensor]:
+        """[images, captions, tokens] as lists of words, and their rewards [images, captions]."""
+        ids = sequences.flatten(0, 1).tolist()
         captions = [tokenize(text) for text in self.processing_class.batch_decode(ids, skip_special_tokens=True)]
         owners = np.repeat(images, len(ids) // len(images)).tolist()
         rewards = torch.from_numpy(self.reward(captions, [EOS in row for row in ids], owners)).float()
-        return sequences.unflatten(0, (len(images), -1)), captions, rewards.view(len(images), -1).to(sequences.device)
+        return captions, rewards.view(len(images), -1).to(sequences.device)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         super().log(logs | self.guard.averages() if "loss" in logs else logs, start_time)

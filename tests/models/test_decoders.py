@@ -122,3 +122,15 @@ def test_dropout_hides_its_share_of_every_column_and_keeps_the_mean(share):
     assert kept.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
     assert (kept == 0).double().mean(0).tolist() == pytest.approx([share] * 4, abs=0.01)
     assert dropout.eval()(ones).equal(ones)
+
+
+def test_attention_holds_with_keys_whose_exponential_would_overflow():
+    model, features, labels = tiny_model("updown").float(), random_features(3).float(), torch.tensor([[4, 5, 2]] * 3)
+    model.decoder.attention.key.bias.data[:2] = torch.tensor([500.0, -500])
+    logits, expected = (
+        model(image_features=features, labels=labels).logits,
+        plain_logits(model, features, labels[:, None]),
+    )
+    assert_close(logits, expected[:, 0], atol=1e-4, rtol=1e-4)
+    logits.sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in model.decoder.parameters())

@@ -6,8 +6,11 @@ from torch.testing import assert_close
 from transformers import GenerationConfig, LogitsProcessorList, SuppressTokensLogitsProcessor
 
 from modeling_rscap.models.configuration import BOS, EOS, PAD, UNK
+from modeling_rscap.models.generation import as_labels
+from modeling_rscap.models.prefix_tree import PrefixTree
 from modeling_rscap.models.processing import pad_labels
 from modeling_rscap.models.search import beam_search, draw
+from modeling_rscap.models.trail import Trail
 from tests.models.plain import plain_logits
 from tests.models.tiny import DECODERS, random_features, tiny_model
 
@@ -82,6 +85,19 @@ def test_the_way_that_accelerators_take_gives_the_same_captions(search, options)
     skipping, full = (search(*arguments, count=2, max_tokens=20, skip=skip, **options) for skip in (True, False))
     assert unpadded(skipping.sequences.flatten(0, 1)) == unpadded(full.sequences.flatten(0, 1))
     assert_close(skipping.log_probabilities, full.log_probabilities)
+
+
+@pytest.mark.parametrize(
+    ("search", "options"), [(draw, {"sample": True}), (beam_search, {"beams": 3, "length_penalty": 0.5})]
+)
+def test_the_way_that_accelerators_take_leaves_a_true_trail(search, options):
+    decoder, trail = tiny_model().decoder, Trail()
+    context = decoder.look(random_features(9))
+    found = search(
+        decoder, context, lambda _, scores: scores, count=3, max_tokens=9, skip=False, trail=trail, **options
+    )
+    tree = PrefixTree.from_labels(as_labels(found.sequences), 9)
+    assert_close(decoder.predict(trail.node_outputs(found.sequences, tree)), tree.run(decoder, context)[0])
 
 
 def test_greedy_search_takes_the_likeliest_word():

@@ -19,7 +19,7 @@ from modeling_rscap.trainers.stage import rate_factor
 from modeling_rscap.trainers.teacher import EmaTeacher
 from modeling_rscap.trainers.views import augmentation, draw_views, local_slice
 from tests.models.plain import plain_logits
-from tests.models.tiny import random_features, tiny_model
+from tests.models.tiny import DECODERS, random_features, tiny_model
 
 
 def test_byol_loss_by_hand():
@@ -161,3 +161,20 @@ def test_a_collapse_stops_the_run(later, stops):
         guard.sums += [1, *signals]
         guard.on_optimizer_step(None, SimpleNamespace(global_step=step), control)
     assert control.should_training_stop == stops
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+@pytest.mark.parametrize("search", [{"num_beams": 4}, {"do_sample": True}], ids=["beams", "samples"])
+def test_the_search_keeps_the_gradient_of_the_plain_equations(kind, search):
+    model, features = tiny_model(kind, sharpness=2), random_features(5)
+    search = {**search, "num_return_sequences": 3, "max_new_tokens": 7}
+    torch.manual_seed(0)
+    found = model(image_features=features, search=search)
+    torch.manual_seed(0)
+    assert torch.equal(found.sequences.flatten(0, 1), model.generate(image_features=features, **search))
+
+    advantages, weights = torch.randn(5, 3, dtype=torch.double), list(model.decoder.parameters())
+    captions = [[row[row >= 0].tolist() for row in image] for image in as_labels(found.sequences)]
+    chances = torch.stack([policy(model, image[None], own) for image, own in zip(features, captions, strict=True)])
+    expected = torch.autograd.grad(-(advantages * chances.log()).sum(), weights)
+    assert_close(torch.autograd.grad(summed_policy_loss(found.tree, found.node_logits, advantages), weights), expected)
