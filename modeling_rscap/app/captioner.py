@@ -23,6 +23,7 @@ GENERATION_FLAGS = {
     "max_new_tokens": (int, "the most words in a caption"),
     "length_penalty": (float, "beams are ranked by log-probability / length ** this"),
     "consensus_temperature": (float, "choose the beam that agrees most with the others; 0 takes the likeliest"),
+    "consensus_length_spread": (float, "beams this many words apart in length agree less; 0 is off"),
     "no_repeat_ngram_size": (int, "forbid any repeated run of this many words"),
 }
 

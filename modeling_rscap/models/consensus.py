@@ -37,10 +37,16 @@ def _renumber(keys: Tensor) -> Tensor:
     return torch.searchsorted(flat.sort().values, flat).view_as(keys)
 
 
-def by_consensus(found: Found, temperature: float, count: int) -> Found:
-    """The `count` captions with the highest agreement with all, each of which counts by its tempered probability."""
-    votes = (found.log_probabilities / temperature).softmax(-1)
-    support = (agreement(found.sequences) * votes[:, None]).sum(-1)
+def by_consensus(found: Found, temperature: float, count: int, length_spread: float | None = None) -> Found:
+    """The `count` captions with the highest agreement with all, each of which counts by its tempered probability.
+
+    With a `length_spread`, agreement falls off with the difference in length, as a Gaussian of that many words.
+    """
+    votes = (found.log_probabilities / temperature).softmax(-1)[:, None]
+    if length_spread:
+        lengths = (found.sequences > EOS).sum(-1, keepdim=True)
+        votes = votes * (-(((lengths - lengths.mT) / length_spread) ** 2) / 2).exp()
+    support = (agreement(found.sequences) * votes).sum(-1)
     support = support.masked_fill(found.log_probabilities == -math.inf, -1)  # the search found fewer captions
     kept = support.argsort(dim=1, descending=True, stable=True)[:, :count]
     return Found(found.sequences.take_along_dim(kept[:, :, None], dim=1), found.log_probabilities.gather(1, kept))

@@ -37,10 +37,12 @@ _SAMPLING_PROCESSORS = {
     "epsilon_cutoff": (transformers.EpsilonLogitsWarper, 0),
     "eta_cutoff": (transformers.EtaLogitsWarper, 0),
 }
+_CONSENSUS = ("consensus_temperature", "consensus_length_spread")
 _SUPPORTED = {
     *_PROCESSORS,
     *_SAMPLING_PROCESSORS,
-    *("do_sample", "num_beams", "num_return_sequences", "length_penalty", "consensus_temperature"),
+    *("do_sample", "num_beams", "num_return_sequences", "length_penalty"),
+    *_CONSENSUS,
     *("max_length", "max_new_tokens", "min_length", "min_new_tokens"),
     *("return_dict_in_generate", "output_scores", "output_attentions"),
 }
@@ -101,10 +103,11 @@ def resolve_settings(default: GenerationConfig, given: GenerationConfig | None, 
         setattr(settings, name, value)
     if settings.length_penalty is None:
         settings.length_penalty = 1.0
-    consensus = getattr(settings, "consensus_temperature", None) or 0
-    if not (isinstance(consensus, int | float) and 0 <= consensus < math.inf):
-        raise ValueError(f"consensus_temperature must be a number of at least 0, not {consensus!r}.")
-    settings.consensus_temperature = consensus if consensus and settings.num_beams > 1 else None
+    for name in _CONSENSUS:
+        value = getattr(settings, name, None) or 0
+        if not (isinstance(value, int | float) and 0 <= value < math.inf):
+            raise ValueError(f"{name} must be a number of at least 0, not {value!r}.")
+        setattr(settings, name, value if value and settings.num_beams > 1 else None)
 
     if settings.do_sample and settings.num_beams > 1:
         raise ValueError("generate() does not support sampling within beam search. Drop do_sample or num_beams.")
@@ -152,7 +155,8 @@ def generate_captions(
     else:
         found = draw(decoder, context, process, sample=bool(settings.do_sample), **common)
     if settings.consensus_temperature:
-        found = by_consensus(found, settings.consensus_temperature, settings.num_return_sequences)
+        temperature, spread = settings.consensus_temperature, settings.consensus_length_spread
+        found = by_consensus(found, temperature, settings.num_return_sequences, spread)
     lengths = (found.sequences != PAD).sum(-1).flatten() - 1
     totals = found.log_probabilities.flatten()
     if not ((totals > -math.inf) & (lengths > 0)).all():

@@ -24,6 +24,7 @@ PARAMETERS: dict[str, tuple[type, float, float]] = {
     "no_repeat_ngram_size": (int, 0, MAX_TOKENS),
     "length_penalty": (float, -10, 10),
     "consensus_temperature": (float, 0, 100),
+    "consensus_length_spread": (float, 0, 100),
     "repetition_penalty": (float, 0.01, 100),
     "do_sample": (bool, False, True),
     "temperature": (float, 0.01, 100),

@@ -91,6 +91,7 @@ def _describe_training(model: CaptionerModel, data: TrainingData, settings: Sett
     decoding.num_beams = settings.num_beams
     decoding.length_penalty = settings.length_penalty if settings.num_beams > 1 else None
     decoding.consensus_temperature = settings.consensus_temperature or None
+    decoding.consensus_length_spread = settings.consensus_length_spread or None
     # Room for the longest caption that the model has seen, and for one that runs a little longer.
     decoding.max_new_tokens = max(decoding.max_new_tokens or 0, data.longest_caption + 4)
     return model

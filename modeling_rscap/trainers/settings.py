@@ -57,6 +57,7 @@ class Settings:
     num_beams: int = _setting(5, "the beam width in validation and in the saved model", 1)
     length_penalty: float = _setting(0.0, "beams are ranked by log-probability / length ** this", -10, 10)
     consensus_temperature: float = _setting(0.0, "choose the beam that agrees most with the others; 0 is off")
+    consensus_length_spread: float = _setting(0.0, "beams this many words apart in length agree less; 0 is off")
 
     pretrain: bool = _setting(False, "pre-train the backbone with BYOL and the local contrastive loss")
     pretrain_images: str | None = _setting(None, "a folder of uncaptioned images to pre-train on as well")
