@@ -19,6 +19,7 @@ Processor = Callable[[Tensor, Tensor], Tensor]
 
 # Asking an accelerator whether every caption has ended makes the host wait for it, so it is asked seldom.
 STEPS_BETWEEN_WAITS = 8
+WORDS_PER_CELL = 3  # about how many distinct words each cell adds to the steps of a search
 
 
 class Found(NamedTuple):
@@ -44,6 +45,10 @@ class _Walk:
         self.trail, self.linear = trail, Products()
         with torch.set_grad_enabled(trail is not None):
             self.state = decoder.start(context)
+            # A large batch would read the words of a small vocabulary many times over.
+            every_word = torch.arange(decoder.head.out_features, device=context[0].device)
+            is_small = len(every_word) <= WORDS_PER_CELL * len(self.every_cell)
+            self.word_gates = decoder.read(every_word, self.linear) if is_small else None
         self.state_row = self.every_cell // slots
 
     def is_over(self, is_open: Tensor) -> bool:
@@ -56,7 +61,8 @@ class _Walk:
         rows = Rows(cells // self.slots, cells, self.slots)
         parents, self.state_row = self.state_row[cells], row_of_cell
         with torch.set_grad_enabled(self.trail is not None):
-            word_gates = self.decoder.read(self.tokens[cells, -1], self.linear)
+            words, table = self.tokens[cells, -1], self.word_gates
+            word_gates = self.decoder.read(words, self.linear) if table is None else table.index_select(0, words)
             self.state, _ = self.decoder.advance(self.state, parents, word_gates, self.context, rows, self.linear)
         if self.trail is not None:
             self.trail.add(self.state[0], self.tokens, row_of_cell, is_open)
@@ -98,7 +104,7 @@ def draw(
         # Forbidden before the processors so that top-k keeps real words, and after them so that none comes back.
         scores = process(walk.tokens, forbid_special_tokens(logits, time == 0))
         scores = forbid_special_tokens(scores, time == 0)
-        noise = -torch.empty_like(scores).exponential_().clamp_min_(1e-30).log_() if sample else 0  # Gumbel's
+        noise = -torch.rand_like(scores).clamp_min_(1e-30).log_().neg_().log_() if sample else 0  # Gumbel's
         best, words = (scores + noise).max(-1)
         is_open &= best > -math.inf
         totals += torch.where(is_open, log_probabilities.gather(1, words[:, None])[:, 0], 0)
