@@ -74,6 +74,7 @@ def _paper(method: str, datasets: tuple[str, ...], variants: dict[str, str]) -> 
 GRID = [
     *_few_shot(),
     *_recipe("fast"),
+    *_recipe("best"),
     *_paper("pmm", SMALL, PMM_VARIANTS),
     *_paper("pmm", ("ucm",), {"NTM update": "--memory_update ntm"}),
     *_paper("pmm", ("rsicd-random",), {name: PMM_VARIANTS[name] for name in PMM_VARIANTS if "DF" in name} | PMM_WIDTHS),

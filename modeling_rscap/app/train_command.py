@@ -11,7 +11,7 @@ from .training_push import add_push_arguments, pushing
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("method", choices=METHODS)
     parser.add_argument("--output_dir", type=Path, required=True, help="the run's folder; at the end, a model folder")
-    parser.add_argument("--recipe", default="fast", help="fast (the default), quick, paper, demo or a YAML file")
+    parser.add_argument("--recipe", default="fast", help="fast (the default), quick, best, paper, demo or a YAML file")
     add_dataset_arguments(parser)
     add_setting_arguments(parser)
     add_push_arguments(parser)

@@ -59,6 +59,7 @@ class Standardizer(nn.Module):
     """Gives each channel a mean of 0 and about the same spread over the training images."""
 
     SPREAD = 0.4  # at 1, thousands of channels let each of Adam's steps move the first layer's output too far
+    MOST_CHANNELS = 2048  # past this, the spread shrinks in step, for the same reason
 
     mean: Tensor
     scale: Tensor
@@ -76,8 +77,9 @@ class Standardizer(nn.Module):
         """`pooled` is [images, channels]."""
         variance, mean = torch.var_mean(pooled, dim=0)
         self.mean.copy_(mean)
+        spread = self.SPREAD * min(1, self.MOST_CHANNELS / len(mean))
         # A channel that hardly varies in training must not swamp the others on an image where it does.
-        self.scale.copy_(self.SPREAD * (variance + variance.mean() / 100 + 1e-8).rsqrt())
+        self.scale.copy_(spread * (variance + variance.mean() / 100 + 1e-8).rsqrt())
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) * self.scale

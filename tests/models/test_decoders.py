@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from modeling_rscap.models.configuration import EOS
 from modeling_rscap.models.decoder import Dropout
+from modeling_rscap.models.encoder import Standardizer
 from modeling_rscap.models.memory import PersistentMemory
 from modeling_rscap.models.prefix_tree import PrefixTree
 from modeling_rscap.models.processing import pad_labels
@@ -134,3 +135,11 @@ def test_attention_holds_with_keys_whose_exponential_would_overflow():
     assert_close(logits, expected[:, 0], atol=1e-4, rtol=1e-4)
     logits.sum().backward()
     assert all(weight.grad.isfinite().all() for weight in model.decoder.parameters())
+
+
+@pytest.mark.parametrize(("channels", "spread"), [(8, 0.4), (2048, 0.4), (4096, 0.2)])
+def test_very_many_channels_are_standardised_to_a_smaller_spread(channels, spread):
+    torch.manual_seed(0)
+    standardizer, pooled = Standardizer(channels), 3 + 5 * torch.randn(50, channels)
+    standardizer.fit(pooled)
+    assert standardizer(pooled).std(0).mean().item() == pytest.approx(spread, rel=0.01)
