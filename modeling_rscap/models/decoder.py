@@ -17,7 +17,7 @@ Context = tuple[Tensor, ...]
 
 
 class Rows(NamedTuple):
-    """Whose captions the rows of one step are. Each has its own cell of an [images, slots] grid."""
+    """Whose captions the rows of one step are, image by image. Each has its own cell of an [images, slots] grid."""
 
     image: Tensor  # [rows]
     cell: Tensor  # [rows], image * slots + slot

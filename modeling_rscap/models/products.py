@@ -4,6 +4,7 @@ Autograd would form a full-size gradient at each step from a few dozen rows and 
 the arithmetic itself. Here each step only keeps its rows, and one large product at the end gives the same gradient.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -85,15 +86,19 @@ class Products:
     """Applies `Linear` layers to [rows, width] inputs. Make one for each pass over a batch."""
 
     def __init__(self) -> None:
-        self._layers: dict[nn.Module, _Prepared] = {}
+        self._prepared: dict[nn.Module, Any] = {}
+
+    def once(self, module: nn.Module, prepare: Callable[[], Any]) -> Any:
+        """What `prepare` gave on the module's first use in this pass."""
+        if module not in self._prepared:
+            self._prepared[module] = prepare()
+        return self._prepared[module]
 
     def __call__(self, layer: nn.Module, inputs: Tensor) -> Tensor:
         # A layer that was swapped for another kind (an adapter, say) must run its own forward.
         if type(layer) is not Linear:
             return layer(inputs)
-        if layer not in self._layers:
-            self._layers[layer] = _Prepared(layer, inputs)
-        prepared = self._layers[layer]
+        prepared = self.once(layer, lambda: _Prepared(layer, inputs))
         if torch.is_grad_enabled():
             return _Use.apply(inputs, prepared.token, prepared)
         return product(inputs, prepared.packed_weight, prepared.bias)

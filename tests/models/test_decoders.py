@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from modeling_rscap.models.configuration import EOS
-from modeling_rscap.models.decoder import Dropout
+from modeling_rscap.models.decoder import Dropout, Rows
 from modeling_rscap.models.encoder import Standardizer
 from modeling_rscap.models.memory import PersistentMemory
 from modeling_rscap.models.prefix_tree import PrefixTree
 from modeling_rscap.models.processing import pad_labels
+from modeling_rscap.models.products import Products
 from tests.models.plain import PlainPMM, plain_logits, plain_loss
 from tests.models.tiny import DECODERS, random_features, tiny_model
 
@@ -143,3 +144,10 @@ def test_very_many_channels_are_standardised_to_a_smaller_spread(channels, sprea
     standardizer, pooled = Standardizer(channels), 3 + 5 * torch.randn(50, channels)
     standardizer.fit(pooled)
     assert standardizer(pooled).std(0).mean().item() == pytest.approx(spread, rel=0.01)
+
+
+def test_attention_and_its_weights_have_the_numerical_gradient():
+    attention = tiny_model().decoder.attention
+    hidden, regions = (torch.randn(*shape, dtype=torch.double, requires_grad=True) for shape in ((3, 8), (2, 4, 8)))
+    rows = Rows(torch.tensor([0, 1, 1]), torch.tensor([0, 2, 3]), 2)
+    assert torch.autograd.gradcheck(lambda a, b: attention(a, attention.look(b), rows, Products()), (hidden, regions))
