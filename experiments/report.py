@@ -66,8 +66,10 @@ def recipes(rows: Rows) -> str:
             scores = [percent(runs, metric) for metric in METRICS]
             seeds = ", ".join(percent([run]) for run in runs)
             name = f"{method.upper()}, `{recipe}`"
-            lines.append([name, TITLES[dataset], *scores, interval(runs), seeds, percent(runs, "validation_cider_d")])
-    return table(["model", "dataset", *METRICS.values(), "95% interval", "each seed", "validation"], lines)
+            others = [percent(runs, column) for column in ("validation_cider_d", "baseline_cider_d")]
+            lines.append([name, TITLES[dataset], *scores, interval(runs), seeds, *others])
+    heading = ["model", "dataset", *METRICS.values(), "95% interval", "each seed", "validation", "nearest neighbours"]
+    return table(heading, lines)
 
 
 def few_shot_runs(rows: Rows) -> dict[int, Rows]:
