@@ -1,4 +1,4 @@
-# The best captions that we can give within two hours on a laptop.
+# `fast` with a larger encoder, SCST and a wider search, for those who can wait.
 base: fast
 backbone: facebook/dinov2-base
 image_size: 224
