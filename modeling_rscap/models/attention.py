@@ -5,6 +5,7 @@ only, not one for every pair of a caption and a region, so it costs less to work
 `products`, the gradient of what all the steps share is formed once per pass.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from .prefix_tree import precise_dtype
 from .products import LiveRows, Products, Uses
 
 _LARGEST_EXPONENT = 80  # fp32 ends at 88. The limit can only matter once a query's element is past 30.
+_BLOCK_ELEMENTS = 2**20  # on a CPU, this many stay in the cache from one operation to the next
 
 
 def _exponential(values: Tensor) -> Tensor:
@@ -39,13 +41,19 @@ class _Shared:
     for_score: list[Tensor] = field(default_factory=list)
     uses: Uses = field(default_factory=list)
 
-    def match(self, of_query: Tensor, image: Tensor, slots: int) -> Tensor:
-        """sigmoid(key + query), as exp(query) / (exp(query) + exp(-key)): [rows, regions, size]."""
-        if len(image) == len(self.of_keys) * slots:  # rows come image by image, so a full grid needs no gathering
-            sums = (self.of_keys[:, None] + of_query.unflatten(0, (-1, slots, 1))).flatten(0, 1)
-        else:
-            sums = self.of_keys.index_select(0, image).add_(of_query[:, None])
-        return torch.div(of_query[:, None], sums, out=sums)
+    def matches(self, of_query: Tensor, image: Tensor, slots: int) -> Iterator[tuple[slice, Tensor]]:
+        """sigmoid(key + query), as exp(query) / (exp(query) + exp(-key)): [rows, regions, size], a block at a time."""
+        full = len(image) == len(self.of_keys) * slots  # rows come image by image, so a full grid needs no gathering
+        unit = slots if full else 1
+        size = unit * max(1, _BLOCK_ELEMENTS // (unit * self.of_keys[0].numel())) if image.is_cpu else len(image)
+        for start in range(0, len(image), size):
+            block = slice(start, start + size)
+            if full:
+                of_keys = self.of_keys[start // slots : block.stop // slots, None]
+                sums = (of_keys + of_query[block].unflatten(0, (-1, slots, 1))).flatten(0, 1)
+            else:
+                sums = self.of_keys.index_select(0, image[block]).add_(of_query[block, None])
+            yield block, torch.div(of_query[block, None], sums, out=sums)
 
 
 class _Gather(torch.autograd.Function):
@@ -68,7 +76,8 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, token: Tensor, shared: _Shared, rows: Rows) -> tuple[Tensor, Tensor]:
         of_query = _exponential(query)
-        scores = shared.score.expand(len(query), 1, -1) @ shared.match(of_query, rows.image, rows.slots).mT
+        matches = shared.matches(of_query, rows.image, rows.slots)
+        scores = torch.cat([shared.score.expand(len(match), 1, -1) @ match.mT for _, match in matches])
         weights = scores[:, 0].softmax(-1, dtype=of_query.dtype)
         ctx.save_for_backward(of_query, weights)
         ctx.shared, ctx.rows = shared, rows
@@ -85,13 +94,15 @@ class _Attend(torch.autograd.Function):
         of_scores = weights * (of_weights - (weights * of_weights).sum(1, keepdim=True))
 
         live = LiveRows(of_scores)
-        match, of_scores = shared.match(live(of_query), live(rows.image), rows.slots), live(of_scores)
-        shared.for_score.append((of_scores[:, None] @ match).sum(0))
-        slope = match.addcmul_(match, match, value=-1).mul_(of_scores[:, :, None])
+        image, of_scores, for_query = live(rows.image), live(of_scores), []
         if shared.slopes is None:
             shared.slopes = torch.zeros_like(shared.of_keys)
-        shared.slopes.index_add_(0, live(rows.image), slope)
-        return live.restore(slope.sum(1) * shared.score), slope.new_zeros(()), None, None
+        for block, match in shared.matches(live(of_query), image, rows.slots):
+            shared.for_score.append((of_scores[block, None] @ match).sum(0))
+            slope = match.addcmul_(match, match, value=-1).mul_(of_scores[block, :, None])
+            shared.slopes.index_add_(0, image[block], slope)
+            for_query.append(slope.sum(1))
+        return live.restore(torch.cat(for_query) * shared.score), of_scores.new_zeros(()), None, None
 
 
 class RegionAttention(nn.Module):

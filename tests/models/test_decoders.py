@@ -151,3 +151,19 @@ def test_attention_and_its_weights_have_the_numerical_gradient():
     hidden, regions = (torch.randn(*shape, dtype=torch.double, requires_grad=True) for shape in ((3, 8), (2, 4, 8)))
     rows = Rows(torch.tensor([0, 1, 1]), torch.tensor([0, 2, 3]), 2)
     assert torch.autograd.gradcheck(lambda a, b: attention(a, attention.look(b), rows, Products()), (hidden, regions))
+
+
+@pytest.mark.parametrize("block_rows", [1, 3, 4])
+@pytest.mark.parametrize("cells", [[0, 1, 2, 3, 4, 5], [0, 2, 3, 4, 5]])
+def test_attention_in_blocks_of_rows_is_attention_on_all_at_once(block_rows, cells, monkeypatch):
+    attention, cells = tiny_model().decoder.attention, torch.tensor(cells)
+    inputs = [torch.randn(*shape, dtype=torch.double, requires_grad=True) for shape in ((len(cells), 8), (3, 4, 8))]
+
+    def values_and_gradients():
+        attended, weights = attention(inputs[0], attention.look(inputs[1]), Rows(cells // 2, cells, 2), Products())
+        loss = attended.square().sum() + weights.square().sum()
+        return attended, weights, *torch.autograd.grad(loss, [*inputs, *attention.parameters()])
+
+    whole = values_and_gradients()
+    monkeypatch.setattr("modeling_rscap.models.attention._BLOCK_ELEMENTS", block_rows * 4 * attention.key.out_features)
+    assert_close(values_and_gradients(), whole)
