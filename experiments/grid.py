@@ -15,6 +15,9 @@ UCM_TRAINING_IMAGES = 1680
 FEW_SHOT_IMAGES = (20, 50, 100, 200, 500)
 
 RESNET = "--backbone microsoft/resnet-50"
+# What two cores allow: less patience where an epoch is long, and a brief pre-training on small views.
+PATIENCE = {"ucm": 5, "sydney": 10, "rsicd-random": 2, "rsicd-official": 2}
+PRETRAINING = "--pretrain_view_size 64 --max_steps 100"
 PMM_VARIANTS = {
     "UpDown": "--grid_size 14 --memory_slots 0",
     "UpDown + PMM": "--grid_size 14",
@@ -40,6 +43,7 @@ class Experiment:
     variant: str = ""
     flags: str = ""
     seed: int = 0
+    pretraining: str = ""  # flags of a run whose encoder this one takes; a dataset's experiments share that run
 
     @property
     def name(self) -> str:
@@ -66,7 +70,14 @@ def _few_shot() -> list[Experiment]:
 
 def _paper(method: str, datasets: tuple[str, ...], variants: dict[str, str]) -> list[Experiment]:
     return [
-        Experiment("paper", method, dataset, variant, f"{RESNET} {flags}".strip())
+        Experiment(
+            "paper",
+            method,
+            dataset,
+            variant,
+            f"{RESNET} --patience {PATIENCE[dataset]} {flags}".strip(),
+            pretraining=f"{RESNET} {PRETRAINING}" if method == "sfrc" and "--no-pretrain" not in flags else "",
+        )
         for dataset, (variant, flags) in product(datasets, variants.items())
     ]
 

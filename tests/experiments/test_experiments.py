@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from safetensors.torch import load_file
 
 from experiments import report, run
 from experiments.grid import DATASETS, FEW_SHOT_IMAGES, GRID, UCM_TRAINING_IMAGES, Experiment
@@ -46,3 +47,16 @@ def test_a_row_holds_the_test_scores_and_is_never_made_twice(scenes, tmp_path, m
     assert scored["protocol"]["split"] == "test"
     assert float(row["meteor"]) == round(scored["scores"]["meteor"], 4) > 0
     assert float(row["baseline_cider_d"]) == round(scored["baseline"]["scores"]["cider_d"], 4)
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="METEOR needs Java")
+def test_an_experiment_takes_the_encoder_of_its_datasets_pretraining_run(scenes, tmp_path, monkeypatch):
+    monkeypatch.setitem(DATASETS, "scenes", (scenes.name, "random"))
+    monkeypatch.setattr(run, "_rscap", main)
+    monkeypatch.setattr(run, "_commit", lambda: "abc")
+    flags = "--max_steps 2 --no-train_encoder --train_fraction 0.5"
+    experiment = Experiment("demo", "sfrc", "scenes", flags=flags, pretraining="--max_steps 2")
+    assert run.run_experiment(experiment, scenes.parent, tmp_path)["backbone"] == "tiny-resnet"
+    encoder = load_file(tmp_path / "demo.encoder.scenes.0/pretrain/backbone/model.safetensors")
+    captioner = load_file(tmp_path / "demo.sfrc.scenes.0/model.safetensors")
+    assert all(captioner[f"backbone.{name}"].equal(weight) for name, weight in encoder.items())
