@@ -1,5 +1,6 @@
 """The stage that pre-trains the encoder, with no captions."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 from transformers import PreTrainedModel, TrainerCallback
 
 from ..models.processing import CaptionImageProcessor
@@ -18,6 +20,8 @@ from .stage import Plan, StageTrainer
 from .views import augmentation, draw_views
 
 ImageReader = Callable[[], np.ndarray]
+
+REFIT_IMAGES, REFIT_BATCH = 256, 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,27 @@ class _FollowWithTarget(TrainerCallback):
         model.update_target(target_decay(model.settings.pretrain_decay, state.global_step - 1, state.max_steps))
 
 
+@dataclass
+class _RefitBatchNorm(TrainerCallback):
+    """Its statistics come from distorted views and enlarged slices, but the captioner will show it whole images.
+
+    This runs within the last step, so that every process and the last checkpoint get the result.
+    """
+
+    readers: Sequence[ImageReader]
+    image_processor: CaptionImageProcessor
+
+    def on_optimizer_step(self, args: Any, state: Any, control: Any, model: SelfSupervision, **_: Any) -> None:
+        if state.global_step + 1 < state.max_steps:
+            return
+        chosen = np.random.default_rng(args.seed).permutation(len(self.readers))[:REFIT_IMAGES]
+        batches = (
+            self.image_processor([self.readers[image]() for image in batch], return_tensors="pt")["pixel_values"]
+            for batch in np.array_split(chosen, math.ceil(len(chosen) / REFIT_BATCH))
+        )
+        update_bn(batches, model.backbone, args.device)
+
+
 class PretrainingTrainer(StageTrainer):
     """Trains `backbone` in place."""
 
@@ -61,6 +86,7 @@ class PretrainingTrainer(StageTrainer):
         collate = _Collate(readers, image_processor, settings)
         super().__init__(SelfSupervision(backbone, settings), collate, plan, settings, output_dir)
         self.add_callback(_FollowWithTarget())
+        self.add_callback(_RefitBatchNorm(readers, image_processor))
         self.latest: dict[str, Tensor] = {}
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], **_: Any) -> Tensor:

@@ -13,6 +13,8 @@ from modeling_rscap.data.synthetic import write_scenes
 from modeling_rscap.data.vocabulary import split_words
 from modeling_rscap.loading import load_model
 from modeling_rscap.metrics import score
+from modeling_rscap.models.processing import CaptionImageProcessor
+from modeling_rscap.trainers.backbones import load_backbone
 from modeling_rscap.trainers.training_data import nested_subset
 from tests.trainers.runs import EVERY_STAGE, command, logged, train, weights
 
@@ -105,6 +107,17 @@ def test_pretraining_alone_leaves_a_backbone_that_remembers_its_images(scenes, c
     assert_close(model.backbone.state_dict(), weights(backbone), rtol=0, atol=0)
     assert all(seen(model, corpus, corpus.split("train")))
     assert not any(seen(model, corpus, corpus.split("validation") + corpus.split("test")))
+
+
+def test_pretraining_ends_with_the_batch_norm_statistics_of_whole_training_images(scenes, corpus, tmp_path):
+    flags = "--pretrain --no-cross_entropy --max_steps 2 --pretrain_view_size 16"
+    backbone = load_backbone(str(train(scenes, tmp_path, flags) / "pretrain" / "backbone"), False, 64)
+    images = [corpus.read_rgb(sample) for sample in corpus.split("train")]
+    pixels = CaptionImageProcessor(64, backbone.mean, backbone.std)(images, return_tensors="pt")["pixel_values"]
+    stem = backbone.model.embedder.embedder
+    variance, mean = torch.var_mean(stem.convolution(pixels), dim=(0, 2, 3))
+    assert_close(stem.normalization.running_mean, mean, atol=0.005, rtol=0)
+    assert_close(stem.normalization.running_var, variance, atol=0, rtol=0.1)
 
 
 def test_a_caption_past_the_limit_is_refused_not_cut(scenes, tmp_path, capsys):
