@@ -17,7 +17,7 @@ FEW_SHOT_IMAGES = (20, 50, 100, 200, 500)
 RESNET = "--backbone microsoft/resnet-50"
 # What two cores allow: less patience where an epoch is long, and a brief pre-training on small views.
 PATIENCE = {"ucm": 5, "sydney": 10, "rsicd-random": 2, "rsicd-official": 2}
-PRETRAINING = "--pretrain_view_size 64 --max_steps 100"
+PRETRAINING_EPOCHS = {"ucm": 2, "sydney": 6, "rsicd-random": 1, "rsicd-official": 1}
 PMM_VARIANTS = {
     "UpDown": "--grid_size 14 --memory_slots 0",
     "UpDown + PMM": "--grid_size 14",
@@ -25,13 +25,14 @@ PMM_VARIANTS = {
     "UpDown + DF + PMM": "",
 }
 PMM_WIDTHS = {"memory 128 wide": "--memory_size 128", "memory 256 wide": "--memory_size 256"}
+# So brief a pre-training lowers the validation score, so the other parts are tested without it.
 SFRC_VARIANTS = {
-    "SFRC": "",
+    "SFRC": "--pretrain_view_size 64 --pretrain_epochs {epochs}",
     "No SSL": "--no-pretrain",
-    "No SE and SD": "--no-self_ensemble --no-self_distillation",
-    "No SC": "--no-scst",
-    "60%": "--train_fraction 0.6",
-    "80%": "--train_fraction 0.8",
+    "No SE and SD": "--no-pretrain --no-self_ensemble --no-self_distillation",
+    "No SC": "--no-pretrain --no-scst",
+    "60%": "--no-pretrain --train_fraction 0.6",
+    "80%": "--no-pretrain --train_fraction 0.8",
 }
 
 
@@ -43,7 +44,6 @@ class Experiment:
     variant: str = ""
     flags: str = ""
     seed: int = 0
-    pretraining: str = ""  # flags of a run whose encoder this one takes; a dataset's experiments share that run
 
     @property
     def name(self) -> str:
@@ -69,16 +69,12 @@ def _few_shot() -> list[Experiment]:
 
 
 def _paper(method: str, datasets: tuple[str, ...], variants: dict[str, str]) -> list[Experiment]:
+    def flags(dataset: str, own: str) -> str:
+        return f"{RESNET} --patience {PATIENCE[dataset]} {own.format(epochs=PRETRAINING_EPOCHS[dataset])}".strip()
+
     return [
-        Experiment(
-            "paper",
-            method,
-            dataset,
-            variant,
-            f"{RESNET} --patience {PATIENCE[dataset]} {flags}".strip(),
-            pretraining=f"{RESNET} {PRETRAINING}" if method == "sfrc" and "--no-pretrain" not in flags else "",
-        )
-        for dataset, (variant, flags) in product(datasets, variants.items())
+        Experiment("paper", method, dataset, variant, flags(dataset, own))
+        for dataset, (variant, own) in product(datasets, variants.items())
     ]
 
 
@@ -90,5 +86,5 @@ GRID = [
     *_paper("pmm", ("ucm",), {"NTM update": "--memory_update ntm"}),
     *_paper("pmm", ("rsicd-random",), {name: PMM_VARIANTS[name] for name in PMM_VARIANTS if "DF" in name} | PMM_WIDTHS),
     *_paper("sfrc", SMALL, SFRC_VARIANTS),
-    *_paper("sfrc", ("rsicd-random", "rsicd-official"), {"SFRC": ""}),
+    *_paper("sfrc", ("rsicd-random", "rsicd-official"), {"SFRC": SFRC_VARIANTS["SFRC"]}),
 ]

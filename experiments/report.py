@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/results.md and the README, and the few-shot curve, from `results.csv`.
+"""Rewrites the tables of docs/results.md and the README, and the few-shot curve, from the CSV files beside this one.
 
 python -m experiments.report
 """
@@ -6,11 +6,13 @@ python -m experiments.report
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 from jinja2 import Template
 
+from experiments.claims import CLAIMS, DIFFERENCES, Claim
 from experiments.grid import DATASETS, FEW_SHOT_IMAGES, GRID, UCM_TRAINING_IMAGES, Experiment
 from experiments.run import RESULTS, read_rows
 
@@ -100,18 +102,41 @@ def curve(rows: Rows) -> str:
     return Template((FOLDER / "curve.svg").read_text(), keep_trailing_newline=True).render(across=across, lines=lines)
 
 
+def as_printed(printed: Rows, experiment: Experiment) -> Rows:
+    return select(printed, method=experiment.method, dataset=experiment.dataset, variant=experiment.variant)
+
+
 def reproduction(rows: Rows, printed: Rows) -> str:
     def line(experiment: Experiment) -> list[str]:
         ours = select(rows, name=experiment.name)
-        theirs = select(printed, method=experiment.method, dataset=experiment.dataset, variant=experiment.variant)
+        theirs = as_printed(printed, experiment)
+        remark = ", brief pre-training" * ("--pretrain_epochs" in experiment.flags)
+        remark += ", no pre-training" * ("--no-pretrain" in experiment.flags and experiment.variant != "No SSL")
         return [
-            f"{experiment.method.upper()}: {experiment.variant}",
+            f"{experiment.method.upper()}: {experiment.variant}{remark}",
             TITLES[experiment.dataset],
             " / ".join(f"{float(theirs[0][metric]):.1f}" for metric in METRICS) if theirs else "",
             " / ".join(percent(ours, metric) for metric in METRICS) + f" ({interval(ours)})" if ours else NOT_RUN,
+            *(percent(ours, column) if ours else "" for column in ("validation_cider_d", "baseline_cider_d")),
         ]
 
-    return table(["variant", "dataset", "printed", "ours"], (line(each) for each in GRID if each.recipe == "paper"))
+    heading = ["variant", "dataset", "printed", "ours", "validation", "nearest neighbours"]
+    return table(heading, (line(each) for each in GRID if each.recipe == "paper"))
+
+
+def claims(differences: Rows, printed: Rows) -> str:
+    def line(claim: Claim, ours: Rows) -> list[str]:
+        # The paper takes each part away from the whole method; our other variants all lack pre-training.
+        whole = replace(claim.first, variant="SFRC") if claim.first.method == "sfrc" else claim.first
+        first, second = as_printed(printed, whole), as_printed(printed, claim.second)
+        theirs = f"{mean(first, 'cider_d') - mean(second, 'cider_d'):+.1f}" if first and second else ""
+        gain, low, high = (100 * mean(ours, column) for column in ("cider_d", "low", "high"))
+        verdict = "**helps**" if low > 0 else "**harms**" if high < 0 else "within noise"
+        return [claim.title, TITLES[claim.first.dataset], theirs, f"{gain:+.1f}", f"{low:+.0f} to {high:+.0f}", verdict]
+
+    measured = ((claim, select(differences, first=claim.first.name, second=claim.second.name)) for claim in CLAIMS)
+    heading = ["gain in CIDEr-D from", "dataset", "printed", "ours", "95% interval", "here"]
+    return table(heading, (line(claim, ours) for claim, ours in measured if ours))
 
 
 def pages(rows: Rows) -> dict[Path, str]:
@@ -122,6 +147,7 @@ def pages(rows: Rows) -> dict[Path, str]:
         "recipes": recipes(rows),
         "few-shot": few_shot(rows),
         "reproduction": reproduction(rows, printed),
+        "claims": claims(read_rows(DIFFERENCES), printed),
     }
     marked = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
     return {ROOT / "docs/few-shot.svg": curve(rows)} | {

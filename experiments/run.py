@@ -32,20 +32,22 @@ def read_rows(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
 
 
+def append_row(path: Path, row: dict[str, Any]) -> None:
+    with path.open("a", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(row), lineterminator="\n")
+        if not file.tell():
+            writer.writeheader()
+        writer.writerow(row)
+
+
 def run_experiment(experiment: Experiment, data: Path, work: Path) -> dict[str, Any]:
     folder, protocol = DATASETS[experiment.dataset]
     model, scores = work / experiment.name, work / f"{experiment.name}.test"
     dataset = ["--dataset", str(data / folder), "--protocol", protocol]
     commit = _commit()
-    train = ["train", experiment.method, *dataset, "--recipe", experiment.recipe, "--seed", str(experiment.seed)]
-    first_run, flags = model, experiment.flags.split()
-    if experiment.pretraining:
-        first_run = work / f"{experiment.recipe}.encoder.{experiment.dataset}.{experiment.seed}"
-        only_pretrain = ["--pretrain", "--no-cross_entropy", "--no-scst", *experiment.pretraining.split()]
-        with FileLock(f"{first_run}.lock"):
-            _rscap([*train, "--output_dir", str(first_run), *only_pretrain])
-        flags += ["--backbone", str(first_run / "pretrain/backbone"), "--no-pretrain"]
-    seconds = _rscap_timed([*train, "--output_dir", str(model), *flags], work / f"{experiment.name}.seconds")
+    settings = ["--recipe", experiment.recipe, "--seed", str(experiment.seed), *experiment.flags.split()]
+    train = ["train", experiment.method, *dataset, "--output_dir", str(model), *settings]
+    seconds = _rscap_timed(train, work / f"{experiment.name}.seconds")
     _rscap(["evaluate", "--model", str(model), *dataset, "--output_dir", str(scores), "--baseline", "--meteor"])
 
     results = json.loads((scores / "metrics.json").read_bytes())
@@ -56,7 +58,7 @@ def run_experiment(experiment: Experiment, data: Path, work: Path) -> dict[str, 
         "name": experiment.name,
         **{key: getattr(experiment, key) for key in ("recipe", "method", "dataset", "variant", "seed")},
         "protocol": protocol,
-        "backbone": yaml.safe_load((first_run / "settings.yaml").read_bytes())["backbone"],
+        "backbone": yaml.safe_load((model / "settings.yaml").read_bytes())["backbone"],
     }
     figures = {"validation_cider_d": max(entry.get("eval_cider_d", 0) for log in history.values() for entry in log)}
     for metric in METRICS:
@@ -97,11 +99,8 @@ def run_grid(experiments: Sequence[Experiment], data: Path, work: Path, results:
             if any(row["name"] == experiment.name for row in read_rows(results)):
                 continue
             row = run_experiment(experiment, data, work)
-            with FileLock(work / "results.lock"), results.open("a", encoding="utf-8", newline="") as file:
-                writer = csv.DictWriter(file, list(row), lineterminator="\n")
-                if not file.tell():
-                    writer.writeheader()
-                writer.writerow(row)
+            with FileLock(work / "results.lock"):
+                append_row(results, row)
             print(f"{experiment.name}: CIDEr-D {row['cider_d']}", flush=True)
 
 

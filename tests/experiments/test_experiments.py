@@ -2,9 +2,8 @@ import json
 import shutil
 
 import pytest
-from safetensors.torch import load_file
 
-from experiments import report, run
+from experiments import claims, report, run
 from experiments.grid import DATASETS, FEW_SHOT_IMAGES, GRID, UCM_TRAINING_IMAGES, Experiment
 from modeling_rscap.app.cli import build_parser, main
 from modeling_rscap.data import Sample
@@ -49,14 +48,26 @@ def test_a_row_holds_the_test_scores_and_is_never_made_twice(scenes, tmp_path, m
     assert float(row["baseline_cider_d"]) == round(scored["baseline"]["scores"]["cider_d"], 4)
 
 
-@pytest.mark.skipif(not shutil.which("java"), reason="METEOR needs Java")
-def test_an_experiment_takes_the_encoder_of_its_datasets_pretraining_run(scenes, tmp_path, monkeypatch):
-    monkeypatch.setitem(DATASETS, "scenes", (scenes.name, "random"))
-    monkeypatch.setattr(run, "_rscap", main)
-    monkeypatch.setattr(run, "_commit", lambda: "abc")
-    flags = "--max_steps 2 --no-train_encoder --train_fraction 0.5"
-    experiment = Experiment("demo", "sfrc", "scenes", flags=flags, pretraining="--max_steps 2")
-    assert run.run_experiment(experiment, scenes.parent, tmp_path)["backbone"] == "tiny-resnet"
-    encoder = load_file(tmp_path / "demo.encoder.scenes.0/pretrain/backbone/model.safetensors")
-    captioner = load_file(tmp_path / "demo.sfrc.scenes.0/model.safetensors")
-    assert all(captioner[f"backbone.{name}"].equal(weight) for name, weight in encoder.items())
+def test_every_claim_has_its_runs_and_a_difference_that_is_their_scores():
+    assert {claim.title for claim in claims.CLAIMS} == set(claims.PAIRS)
+    scores = {row["name"]: float(row["cider_d"]) for row in run.read_rows(run.RESULTS)}
+    measured = {(row["first"], row["second"]): float(row["cider_d"]) for row in run.read_rows(claims.DIFFERENCES)}
+    pairs = [(claim.first.name, claim.second.name) for claim in claims.CLAIMS]
+    expected = {(a, b): scores[a] - scores[b] for a, b in pairs if a in scores and b in scores}
+    assert measured == pytest.approx(expected, abs=2e-4), "run python -m experiments.claims"
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict"), [([0.1, 0.2] * 10, "helps"), ([-0.1, -0.2] * 10, "harms"), ([1.1, -1] * 10, "within noise")]
+)
+def test_a_claim_is_judged_image_by_image_and_recorded_once(gains, verdict, tmp_path):
+    claim, differences = claims.CLAIMS[0], tmp_path / "claims.csv"
+    for experiment, added in ((claim.first, gains), (claim.second, [0] * 20)):
+        (tmp_path / f"{experiment.name}.test").mkdir()
+        entries = [{"cider_d": 1 + image / 4 + gain} for image, gain in enumerate(added)]
+        (tmp_path / f"{experiment.name}.test/predictions.json").write_text(json.dumps(entries))
+    for _ in range(2):
+        claims.compare_runs(claims.CLAIMS, tmp_path, differences)
+    [row] = run.read_rows(differences)
+    assert float(row["cider_d"]) == pytest.approx(sum(gains) / 20)
+    assert verdict in report.claims([row], []).splitlines()[-1]
