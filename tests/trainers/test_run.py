@@ -110,7 +110,7 @@ def test_pretraining_alone_leaves_a_backbone_that_remembers_its_images(scenes, c
 
 
 def test_pretraining_ends_with_the_batch_norm_statistics_of_whole_training_images(scenes, corpus, tmp_path):
-    flags = "--pretrain --no-cross_entropy --max_steps 2 --pretrain_view_size 16"
+    flags = "--pretrain --no-cross_entropy --max_steps 2 --pretrain_view_size 16 --train_fraction 1"
     backbone = load_backbone(str(train(scenes, tmp_path, flags) / "pretrain" / "backbone"), False, 64)
     images = [corpus.read_rgb(sample) for sample in corpus.split("train")]
     pixels = CaptionImageProcessor(64, backbone.mean, backbone.std)(images, return_tensors="pt")["pixel_values"]
