@@ -25,7 +25,7 @@ PMM_VARIANTS = {
     "UpDown + DF + PMM": "",
 }
 PMM_WIDTHS = {"memory 128 wide": "--memory_size 128", "memory 256 wide": "--memory_size 256"}
-# So brief a pre-training lowers the validation score, so the other parts are tested without it.
+# So brief a pre-training lowers the validation score before SCST, so the other parts are tested without it.
 SFRC_VARIANTS = {
     "SFRC": "--pretrain_view_size 64 --pretrain_epochs {epochs}",
     "No SSL": "--no-pretrain",
