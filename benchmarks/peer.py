@@ -23,6 +23,7 @@ from torch.nn import functional
 WIDTH, CHANNELS, REGIONS, BATCH = 512, 2048, 49, 30
 MAX_TOKENS = 20  # the peer's default
 EPOCHS = 9
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 EOS = 2  # ours; the peer starts, ends and pads with 0
 
 
@@ -41,11 +42,12 @@ class Peer:
             drop_prob_lm=0.5,
             max_length=MAX_TOKENS,
         )
-        self.model = importlib.import_module("captioning.models.AttModel").UpDownModel(options)
+        self.model = importlib.import_module("captioning.models.AttModel").UpDownModel(options).to(DEVICE)
         self.optimizer = torch.optim.Adam(self.model.parameters(), lr=5e-4)
 
     def loss(self, features, labels):
         losses = importlib.import_module("captioning.modules.losses")
+        features, labels = features.to(DEVICE), labels.to(DEVICE)
         targets = peer_ids(labels)
         log_probabilities = self.model(features.mean(1), features, functional.pad(targets[..., :-1], (1, 0)))
         return losses.LanguageModelCriterion()(log_probabilities, targets, (labels >= 0).float())
@@ -80,6 +82,7 @@ class Peer:
             entropy_reward_weight=0,
         )
         self.model.train()
+        features = features.to(DEVICE)
         search = {"sample_n": 5, **({"beam_size": 5} if beams else {"sample_method": "sample"})}
         words, log_probabilities = self.model(features.mean(1), features, None, opt=search, mode="sample")
         criterion = importlib.import_module("captioning.modules.losses").StructureLosses(options)
@@ -89,6 +92,7 @@ class Peer:
     def beam_search(self, features, max_tokens=MAX_TOKENS):
         """Each caption's word ids."""
         self.model.eval().seq_length = max_tokens
+        features = features.to(DEVICE)
         words, _ = self.model(features.mean(1), features, None, opt={"beam_size": 5, "sample_n": 1}, mode="sample")
         return [[word for word in row if word] for row in words.tolist()]
 
@@ -138,13 +142,13 @@ def resnet_features(paths):
     """Batches of eager ResNet-50 features at 224 pixels: [images, 49, 2048]."""
     from transformers import AutoModel
 
-    resnet = AutoModel.from_pretrained("microsoft/resnet-50")
+    resnet = AutoModel.from_pretrained("microsoft/resnet-50").to(DEVICE)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
     for start in range(0, len(paths), 10):
         images = [Image.open(path).convert("RGB").resize((224, 224)) for path in paths[start : start + 10]]
         pixels = ((torch.from_numpy(np.stack(images)) / 255 - mean) / std).permute(0, 3, 1, 2)
         with torch.no_grad():
-            yield resnet(pixels).last_hidden_state.flatten(2).transpose(1, 2).contiguous()
+            yield resnet(pixels.to(DEVICE)).last_hidden_state.flatten(2).transpose(1, 2).contiguous()
 
 
 def train(checkout, dataset, work):
@@ -172,7 +176,7 @@ def train(checkout, dataset, work):
             torch.save(peer.model.state_dict(), work / "peer.pt")
         history.append({"epoch": epoch + 1, "cider_d": cider_d, "seconds": time.perf_counter() - started})
         print(history[-1], file=sys.stderr, flush=True)
-    np.save(work / "features.npy", features.numpy())
+    np.save(work / "features.npy", features.cpu().numpy())
     (work / "peer.json").write_text(json.dumps(history))
 
 

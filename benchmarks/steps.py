@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import ResNetConfig
 
-from benchmarks.peer import BATCH, CHANNELS, MAX_TOKENS, REGIONS, Peer
+from benchmarks.peer import BATCH, CHANNELS, DEVICE, MAX_TOKENS, REGIONS, Peer
 from modeling_rscap.auto import MODELS
 from modeling_rscap.data import DatasetOptions, load_corpus
 from modeling_rscap.data.vocabulary import build_tokenizer
@@ -44,7 +44,7 @@ class Bench:
         config = {"memory_slots": 0, **config} if method == "pmm" else config
         self.model = MODELS[method](
             MODELS[method].config_class(vision_config=stub, vocab_size=len(tokenizer), **config)
-        )
+        ).to(DEVICE)
         self.model.generation_config.update(num_beams=5, length_penalty=0.0, max_new_tokens=MAX_TOKENS)
         self.checkout, self.trained, self.scratch = checkout, trained, TemporaryDirectory()
         if trained:
@@ -81,7 +81,7 @@ class Bench:
             elif self.checkout:
                 self.peer.cross_entropy_step(features, labels)
             else:
-                plain_loss(self.model, features, labels).backward()
+                plain_loss(self.model, features.to(DEVICE), labels.to(DEVICE)).backward()
                 optimizer.step()
                 self.model.zero_grad()
 
@@ -90,7 +90,8 @@ class Bench:
         return ours, theirs
 
     def validation_batch(self, index):
-        return self.train.features.stack(range(len(self.train) + index % 7, len(self.train.features.values), 7))
+        images = range(len(self.train) + index % 7, len(self.train.features.values), 7)
+        return self.train.features.stack(images).to(DEVICE)
 
     def searching(self, steps=None):
         """(ours, theirs) on validation images. With `steps`, no caption of ours may end before that many."""
@@ -102,7 +103,10 @@ class Bench:
 
     def agreement(self):
         """The two sides' losses on one batch, and the share of validation captions that are the same."""
-        features, labels = self.train.features.stack(range(BATCH)), self.train.labels(range(BATCH))
+        features, labels = (
+            self.train.features.stack(range(BATCH)).to(DEVICE),
+            self.train.labels(range(BATCH)).to(DEVICE),
+        )
         self.peer.model.eval()
         losses = self.model.eval()(image_features=features, labels=labels).loss, self.peer.loss(features, labels)
         ours, theirs = self.searching()

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.peer import DEVICE
 from modeling_rscap.models.linear import product
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +21,8 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 def seconds(work, *arguments):
     start = time.perf_counter()
     work(*arguments)
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
     return time.perf_counter() - start
 
 
@@ -43,5 +46,5 @@ def count_flops(work, *arguments):
 
 def arithmetic_limit():
     """FLOP/s of the fastest of twenty large fp32 matrix products, by torch's default and by ours."""
-    matrix = torch.randn(2048, 2048)
+    matrix = torch.randn(2048, 2048, device=DEVICE)
     return 2 * 2048**3 / min(seconds(multiply, matrix, matrix) for multiply in (torch.mm, product) * 10)

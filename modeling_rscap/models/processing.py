@@ -56,7 +56,7 @@ class CaptionImageProcessor(BaseImageProcessor):
 
     def normalize_pixels(self, pixels: torch.Tensor) -> torch.Tensor:
         """8-bit [..., 3, height, width] -> what the backbone takes."""
-        mean, std = (255 * torch.tensor(values)[:, None, None] for values in (self.image_mean, self.image_std))
+        mean, std = 255 * torch.tensor([self.image_mean, self.image_std], device=pixels.device)[:, :, None, None]
         return pixels.float().sub_(mean).div_(std)
 
     def _square(self, image: Any) -> np.ndarray:

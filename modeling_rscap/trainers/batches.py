@@ -6,11 +6,12 @@ spread over other numbers of processes, sees the same batches.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 
 def seed_from(*numbers: int) -> int:
@@ -31,6 +32,14 @@ class Share:
 
 
 @dataclass
+class _Collated(Dataset[dict[str, Any]]):
+    collate: Callable[[Share], dict[str, Any]]
+
+    def __getitem__(self, share: Share) -> dict[str, Any]:
+        return self.collate(share)
+
+
+@dataclass
 class Batches:
     """A Trainer's data loader. Each image comes exactly once per epoch; the last batch is as short as it falls."""
 
@@ -42,8 +51,12 @@ class Batches:
     rank: int = 0
     processes: int = 1
     workers: int = 0
+    pin_memory: bool = False
     epoch: int = 0
     skipped: int = 0
+    # One loader runs on from epoch to epoch, so that its workers start once and never run dry. It is kept under the
+    # epoch that it has got to.
+    _loader: dict[int, Iterator[dict[str, Any]]] = field(default_factory=dict, init=False)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -67,8 +80,25 @@ class Batches:
             yield Share(batch, group, images or batch[:1], self.processes if images else 0, self.epoch, seed)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        shares: Any = list(self.shares())
-        collate: Any = self.collate
-        loader = DataLoader(shares, batch_size=None, collate_fn=collate, num_workers=self.workers)
-        for share, inputs in zip(shares, loader, strict=True):
-            yield {**inputs, "share": share}
+        loader = self._loader.pop(self.epoch) if self.epoch in self._loader else self._start_loader()
+        shares = list(self.shares())
+        for share in shares:
+            if share is shares[-1]:
+                self._loader = {self.epoch + 1: loader}
+            yield {**next(loader), "share": share}
+
+    def close(self) -> None:
+        """Let the workers go."""
+        self._loader.clear()
+
+    def _start_loader(self) -> Iterator[dict[str, Any]]:
+        start = replace(self)
+        later = (share for epoch in count(self.epoch + 1) for share in replace(start, epoch=epoch, skipped=0).shares())
+        loader = DataLoader(
+            _Collated(self.collate),
+            batch_size=None,
+            sampler=chain(start.shares(), later),
+            num_workers=self.workers,
+            pin_memory=self.pin_memory,
+        )
+        return iter(loader)

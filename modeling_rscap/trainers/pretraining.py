@@ -22,12 +22,12 @@ from .views import augmentation, draw_views
 ImageReader = Callable[[], np.ndarray]
 
 REFIT_IMAGES, REFIT_BATCH = 256, 16
+GPU_STEPS_BETWEEN_CHECKPOINTS = 1000  # there, writing one can take as long as an epoch
 
 
 @dataclass(frozen=True)
 class _Collate:
     readers: Sequence[ImageReader]
-    image_processor: CaptionImageProcessor
     settings: Settings
 
     def __call__(self, share: Share) -> dict[str, Any]:
@@ -37,7 +37,7 @@ class _Collate:
         for image in share.images:
             torch.default_generator.manual_seed(seed_from(self.settings.seed, share.epoch, image))
             views.append(draw_views(torch.tensor(self.readers[image]()).permute(2, 0, 1), augment, grid))
-        return {"views": self.image_processor.normalize_pixels(torch.stack(views, dim=1))}
+        return {"views": torch.stack(views, dim=1)}  # 8-bit, a quarter of the bytes to send to a GPU
 
 
 class _FollowWithTarget(TrainerCallback):
@@ -83,14 +83,17 @@ class PretrainingTrainer(StageTrainer):
         plan = Plan(
             len(readers), settings.pretrain_epochs, settings.pretrain_batch_size, settings.pretrain_learning_rate
         )
-        collate = _Collate(readers, image_processor, settings)
-        super().__init__(SelfSupervision(backbone, settings), collate, plan, settings, output_dir)
+        super().__init__(SelfSupervision(backbone, settings), _Collate(readers, settings), plan, settings, output_dir)
+        self.image_processor = image_processor
         self.add_callback(_FollowWithTarget())
         self.add_callback(_RefitBatchNorm(readers, image_processor))
         self.latest: dict[str, Tensor] = {}
 
+    def fewest_steps_between_checkpoints(self) -> int:
+        return max(self.settings.validation_steps, 1 if self.args.use_cpu else GPU_STEPS_BETWEEN_CHECKPOINTS)
+
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], **_: Any) -> Tensor:
-        share, views = inputs["share"], inputs["views"]
+        share, views = inputs["share"], self.image_processor.normalize_pixels(inputs["views"])
         rows = [share.group.index(image) for image in share.images] if share.scale else [0]
         outputs = model(views, torch.tensor(rows, device=views.device), max(len(share.group), 1), bool(share.scale))
         self.latest = {name: values.detach().mean() for name, values in outputs.items()}

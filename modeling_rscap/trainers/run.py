@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from accelerate import PartialState
 from accelerate.state import AcceleratorState
+from accelerate.utils import parse_flag_from_env
 
 from ..data import DatasetOptions, Sample, load_corpus
 from ..data.features import FeatureTable, cached_features, weights_digest
@@ -89,7 +90,7 @@ def _join_processes(settings: Settings) -> PartialState:
     # An earlier run in this process may have fixed another precision.
     AcceleratorState._reset_state()
     # Without `cpu`, processes that torchrun starts on CPUs would each train alone.
-    processes = PartialState(cpu=not torch.accelerator.is_available())
+    processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available())
     if settings.mixed_precision == "fp16" and processes.device.type == "cpu":
         raise InputError("fp16 needs a GPU; on a CPU use --mixed_precision bf16 or no")
     return processes

@@ -104,7 +104,7 @@ class Settings:
     save_steps: int | None = _setting(None, "save this often, as well as at each validation", 1)
     cache_dir: str | None = _setting(None, "where features are kept; none is $RSCAP_CACHE or ~/.cache/rscap")
     cache_gb: float = _setting(40.0, "the feature cache's size cap")
-    workers: int = _setting(0, "processes that load and augment images beside each training process")
+    workers: int | None = _setting(None, "processes that load images for each training process; none chooses")
 
     def __post_init__(self) -> None:
         if not (self.pretrain or self.cross_entropy or self.scst):

@@ -2,7 +2,9 @@
 
 import logging
 import math
+import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -25,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 LOGGING_STEPS = 10
 WARM_UP_SHARE = 0.05
+MOST_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class StageTrainer(Trainer):
     ) -> None:
         self.plan, self.settings, self.folder = plan, settings, output_dir / self.stage
         processes = PartialState()
+        on_cpu = processes.device.type == "cpu"
+        self.encoder_learns = any(weight.requires_grad for weight in model.get_submodule("backbone").parameters())
+        workers = settings.workers
+        if workers is None:
+            workers = _spare_cores() if self.encoder_learns and not on_cpu else 0
         self.batches = Batches(
             collate,
             plan.images,
@@ -75,11 +83,11 @@ class StageTrainer(Trainer):
             settings.gradient_accumulation_steps,
             processes.process_index,
             processes.num_processes,
-            settings.workers,
+            workers,
+            pin_memory=workers > 0 and processes.device.type == "cuda",
         )
         epoch = self.batches.steps_per_epoch
         planned = max(plan.epochs, math.ceil(plan.min_steps / epoch)) * epoch
-        self.encoder_learns = any(weight.requires_grad for weight in model.get_submodule("backbone").parameters())
         arguments = _Arguments(
             output_dir=str(self.folder),
             max_steps=min(planned, settings.max_steps or planned),
@@ -88,7 +96,7 @@ class StageTrainer(Trainer):
             bf16=settings.mixed_precision == "bf16",
             fp16=settings.mixed_precision == "fp16",
             seed=settings.seed,
-            use_cpu=processes.device.type == "cpu",
+            use_cpu=on_cpu,
             accelerator_config={"use_configured_state": True},
             ddp_find_unused_parameters=self.encoder_learns,  # a backbone may have a pooler that we never call
             ddp_broadcast_buffers=False,
@@ -118,7 +126,8 @@ class StageTrainer(Trainer):
                 self.state = TrainerState.load_from_json(checkpoint / "trainer_state.json")
                 return
             logger.info(f"{self.stage}: continuing from {checkpoint}")
-        self.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+        with closing(self.batches):
+            self.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         self.state.log_history.pop()  # the closing summary covers only this launch
         self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
 
@@ -127,6 +136,9 @@ class StageTrainer(Trainer):
 
     def validates(self) -> bool:
         return False
+
+    def fewest_steps_between_checkpoints(self) -> int:
+        return self.settings.validation_steps
 
     def resumable_callbacks(self) -> list[Resumable]:
         return [callback for callback in self.callback_handler.callbacks if isinstance(callback, Resumable)]
@@ -185,6 +197,12 @@ class StageTrainer(Trainer):
             ) from error
 
 
+def _spare_cores() -> int:
+    """This process's share of the machine's cores, less its own."""
+    share = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return max(0, min(share - 1, MOST_WORKERS))
+
+
 def rate_factor(schedule: str, step: int, steps: int, steps_per_epoch: int) -> float:
     if schedule == "step":
         return 0.8 ** (step // steps_per_epoch // 3)
@@ -199,7 +217,7 @@ class _Pace(TrainerCallback):
     def __init__(self, trainer: StageTrainer) -> None:
         self.trainer = trainer
         epoch = trainer.batches.steps_per_epoch
-        self.interval = math.ceil(trainer.settings.validation_steps / epoch) * epoch
+        self.interval = math.ceil(trainer.fewest_steps_between_checkpoints() / epoch) * epoch
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.trainer.encoder_learns and args.world_size > 1:

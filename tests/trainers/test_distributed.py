@@ -1,8 +1,10 @@
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -79,6 +81,17 @@ def test_two_machines_with_a_feature_cache_each(scenes, tmp_path):
     assert (tmp_path / "run" / "scst" / "checkpoint-2" / "rng_state_1.pth").exists()
     assert "decoder.recurrent_gates.weight" in weights(tmp_path / "run")
     assert [len(list((tmp_path / f"cache{rank}").rglob("*.npy"))) for rank in (0, 1)] == [41, 41]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_inputs_belong_to_their_share_over_a_continued_epoch_later_ones_and_one_cut_short(workers):
+    batches = Batches(lambda share: {"own": torch.tensor([share.epoch, *share.images])}, 7, 2, 0, workers=workers)
+    for epoch, skipped, taken in [(0, 3, 1), (1, 0, 4), (2, 0, 4), (3, 0, 2), (4, 0, 4), (4, 0, 4), (9, 0, 4)]:
+        batches.epoch, batches.skipped = epoch, skipped
+        found = [inputs["own"].tolist() for inputs in islice(batches, taken)]
+        assert found == [[epoch, *share.images] for share in islice(batches.shares(), taken)]
+    batches.close()
+    assert not multiprocessing.active_children()
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(1, 3), st.integers(1, 4))
