@@ -60,7 +60,8 @@ def run_experiment(experiment: Experiment, data: Path, work: Path) -> dict[str, 
         "protocol": protocol,
         "backbone": yaml.safe_load((model / "settings.yaml").read_bytes())["backbone"],
     }
-    figures = {"validation_cider_d": max(entry.get("eval_cider_d", 0) for log in history.values() for entry in log)}
+    kept = max(entry.get("eval_kept_cider_d", 0) for log in history.values() for entry in log)
+    figures = {"validation_cider_d": kept}
     for metric in METRICS:
         low, high = results["intervals"][metric]
         figures |= {metric: results["scores"][metric], f"{metric}_low": low, f"{metric}_high": high}

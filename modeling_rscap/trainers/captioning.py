@@ -11,10 +11,11 @@ from transformers import TrainerControl
 
 from ..metrics import CiderD, tokenize
 from ..models.captioner import CaptionerModel
+from ..models.configuration import EOS
 from ..models.processing import CaptionProcessor
 from .batches import Share
 from .examples import Examples
-from .selection import BestWeights
+from .selection import BestWeights, Choice
 from .settings import Settings
 from .stage import Plan, StageTrainer
 from .teacher import EmaTeacher
@@ -82,28 +83,28 @@ class CaptioningTrainer(StageTrainer):
         models = {"student": self.model}
         if self.teacher and self.settings.self_ensemble and step > 0:
             models["teacher"] = self.teacher.model
-        scores = {name: self.validation_cider_d(model) for name, model in models.items()}
-        winner = max(scores, key=lambda name: scores[name])
-        choice = self.best.consider(winner, models[winner], scores[winner], step)
+        candidates = [self._validate(name, model) for name, model in models.items()]
+        winner = max(candidates, key=lambda candidate: (self.best.admits(candidate), candidate.cider_d))
+        choice = self.best.consider(winner, models[winner.weights])
         if 0 < self.settings.patience <= choice.validations_since:
             self.control.should_training_stop = True
         if self.on_new_best and choice.step == step > 0 and self.is_world_process_zero():
             summary = f"{self.stage}, step {step}: validation CIDEr-D {choice.cider_d:.3f}"
-            self.on_new_best(models[winner], self.processing_class, summary)
+            self.on_new_best(models[winner.weights], self.processing_class, summary)
 
-        metrics = {"eval_cider_d": scores[winner]}
-        if len(scores) > 1:
-            metrics |= {f"eval_{name}_cider_d": score for name, score in scores.items()}
+        metrics = {"eval_cider_d": winner.cider_d, "eval_unended": winner.unended, "eval_kept_cider_d": choice.cider_d}
+        if len(candidates) > 1:
+            metrics |= {f"eval_{candidate.weights}_cider_d": candidate.cider_d for candidate in candidates}
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
-    def validation_cider_d(self, model: CaptionerModel) -> float:
+    def _validate(self, name: str, model: CaptionerModel) -> Choice:
         """Each process captions its share of the images; all score the whole."""
         model.eval()
         images = range(len(self.validation))
         mine = images[self.args.process_index :: self.args.world_size]
-        captions: list[tuple[int, str]] = []
+        captions: list[tuple[int, str, bool]] = []
         for start in range(0, len(mine), VALIDATION_BATCH_SIZE):
             batch = mine[start : start + VALIDATION_BATCH_SIZE]
             try:
@@ -111,9 +112,10 @@ class CaptioningTrainer(StageTrainer):
             except ValueError:  # with the model's own settings, only scores that are not finite leave no caption
                 self.refuse_to_go_on("model's output")
             texts = self.processing_class.batch_decode(sequences, skip_special_tokens=True)
-            captions += zip(batch, texts, strict=True)
-        candidates = [tokenize(text) for _, text in sorted(gather_object(captions))]
-        return float(self._validation_metric.score(candidates, images).mean())
+            captions += zip(batch, texts, (sequences != EOS).all(1).tolist(), strict=True)
+        _, texts, unended = zip(*sorted(gather_object(captions)), strict=True)
+        cider_d = float(self._validation_metric.score([tokenize(text) for text in texts], images).mean())
+        return Choice(cider_d, self.state.global_step, name, unended=sum(unended))
 
     @cached_property
     def _validation_metric(self) -> CiderD:

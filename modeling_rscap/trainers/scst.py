@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 END = SPECIAL_TOKENS[EOS]
 SIGNALS = ("reward", "advantage_spread", "length", "bad_endings")
+TOLERATED_UNENDED_SHARE = 0.002
 
 
 def leave_one_out(rewards: Tensor) -> Tensor:
@@ -106,6 +107,8 @@ class ScstTrainer(CaptioningTrainer):
         plan = Plan(len(train), settings.scst_epochs, settings.batch_size, settings.scst_learning_rate)
         super().__init__(model, partial(_collate, train), plan, validation, settings, output_dir)
         self.reward = Reward(train.references)
+        # Long training on beams can leave captions that trail off into nonsense, too few for CIDEr-D to notice.
+        self.best.tolerated_unended = TOLERATED_UNENDED_SHARE * len(validation)
         self.guard = CollapseGuard()
         self.add_callback(self.guard)
 

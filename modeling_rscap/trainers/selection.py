@@ -1,6 +1,7 @@
 """Keeps the weights with the best validation CIDEr-D. They travel in each checkpoint, so the two always agree."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -18,17 +19,22 @@ class Choice:
     step: int
     weights: str  # "student" or "teacher"
     validations_since: int = 0
+    unended: int = 0  # validation captions that ran to the length limit
 
 
 class BestWeights(Resumable):
     def __init__(self) -> None:
+        self.tolerated_unended = math.inf
         self.choice: Choice | None = None
         self.state: dict[str, Tensor] = {}
 
-    def consider(self, name: str, model: CaptionerModel, cider_d: float, step: int) -> Choice:
+    def admits(self, candidate: Choice) -> bool:
+        return self.choice is None or candidate.unended <= max(self.choice.unended, self.tolerated_unended)
+
+    def consider(self, candidate: Choice, model: CaptionerModel) -> Choice:
         """A tie goes to the weights already kept."""
-        if self.choice is None or cider_d > self.choice.cider_d:
-            self.choice = Choice(cider_d, step, name)
+        if self.choice is None or (self.admits(candidate) and candidate.cider_d > self.choice.cider_d):
+            self.choice = candidate
             self.state = {key: tensor.to("cpu", copy=True) for key, tensor in learned_state(model).items()}
         else:
             self.choice.validations_since += 1

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,7 +14,10 @@ from modeling_rscap.data.synthetic import write_scenes
 from modeling_rscap.data.vocabulary import split_words
 from modeling_rscap.loading import load_model
 from modeling_rscap.metrics import score
+from modeling_rscap.models.captioner import CaptionerModel
+from modeling_rscap.models.configuration import EOS
 from modeling_rscap.models.processing import CaptionImageProcessor
+from modeling_rscap.trainers import captioning
 from modeling_rscap.trainers.backbones import load_backbone
 from modeling_rscap.trainers.training_data import nested_subset
 from tests.trainers.runs import EVERY_STAGE, command, logged, train, weights
@@ -69,6 +73,23 @@ def test_scst_never_leaves_a_worse_model(scenes, trained_pmm, tmp_path, search):
     entering, *later = logged(folder, "scst", "eval_cider_d")
     assert len(later) == 2 and max(later) < entering
     assert_close(weights(folder), weights(trained_pmm), rtol=0, atol=0)
+
+
+def test_scst_passes_over_a_higher_score_with_a_caption_that_never_ends(scenes, trained_pmm, tmp_path, monkeypatch):
+    scores, endings = iter([1.0, 2.0, 4.0, 3.0]), iter([EOS, EOS, EOS + 2, EOS + 2])
+    generate = CaptionerModel.generate
+
+    def with_ending(self, **inputs):
+        sequences = generate(self, **inputs)
+        sequences[0, sequences[0] == EOS] = next(endings)
+        return sequences
+
+    monkeypatch.setattr(CaptionerModel, "generate", with_ending)
+    monkeypatch.setattr(captioning, "CiderD", lambda _: SimpleNamespace(score=lambda *_: torch.tensor(next(scores))))
+    folder = train(scenes, tmp_path, f"--init_from {trained_pmm} --no-cross_entropy --scst --scst_epochs 3")
+    assert logged(folder, "scst", "eval_unended") == [0, 0, 1, 1]
+    assert logged(folder, "scst", "eval_kept_cider_d") == [1, 2, 2, 2]
+    assert json.loads((folder / "scst/checkpoint-9/best.json").read_text())["step"] == 3
 
 
 def test_a_fraction_is_nested_and_has_its_own_vocabulary(scenes, corpus, tmp_path):
