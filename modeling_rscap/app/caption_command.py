@@ -20,6 +20,7 @@ from .bulk.team import Team, Work
 from .bulk.tiles import Reading, TileCaptioner
 from .bulk.writers import SUFFIXES, WRITERS, open_output
 from .captioner import MODEL_HELP, Captioner, add_generation_arguments, generation_options
+lazy from ..bundled import read_record
 
 logger = logging.getLogger(__name__)
 
@@ -146,8 +147,6 @@ def _check_files(arguments: argparse.Namespace) -> list[Path]:
 
 def _model_version(name: str | None, captioner: Captioner) -> str:
     if name is None:
-        from ..bundled import read_record
-
         return read_record()["weights_digest"]
     if Path(name).is_dir():
         return stamp(*sorted(Path(name).glob("*.safetensors")), *Path(name).glob("generation_config.json"))

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+lazy import torch
 
 from ..errors import InputError
+lazy from ..data.features import encoder_batch_size
+lazy from ..loading import load_model, quieten_transformers
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy: a dataclass would load them to read its annotations
     from torch import Tensor
 
     from ..models.captioner import CaptionerModel
@@ -47,25 +50,17 @@ class Caption:
 
 @dataclass(frozen=True)
 class Captioner:
-    model: "CaptionerModel"
-    processor: "CaptionProcessor"
+    model: CaptionerModel
+    processor: CaptionProcessor
 
     @classmethod
     def load(cls, name: str | Path | None, device: str | None = None) -> Self:
-        import torch
-
-        from ..loading import load_model, quieten_transformers
-
         quieten_transformers()
         model, processor = load_model(name)
         return cls(model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu"), processor)
 
     def caption(self, images: Sequence[Any], **generation: Any) -> list[Caption]:
         """Each image's caption, or its `num_return_sequences` captions next to each other."""
-        import torch
-
-        from ..data.features import encoder_batch_size
-
         size = encoder_batch_size(self.model, self.processor)
         features = []
         with torch.inference_mode():
@@ -74,7 +69,7 @@ class Captioner:
                 features.append(self.model.encode(inputs["pixel_values"].to(self.model.device)))
             return self.caption_features(torch.cat(features), **generation) if features else []
 
-    def caption_features(self, features: "Tensor", output_attentions: bool = False, **generation: Any) -> list[Caption]:
+    def caption_features(self, features: Tensor, output_attentions: bool = False, **generation: Any) -> list[Caption]:
         attends = output_attentions and self.model.config.model_type == "pmm"
         try:
             output: Any = self.model.generate(

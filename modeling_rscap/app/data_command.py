@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..data import CheckReport, Corpus, DatasetOptions, add_dataset_arguments, check_corpus, load_corpus
+lazy from ..data.export import export_corpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     corpus = load_corpus(DatasetOptions.from_arguments(arguments))
     if arguments.action == "export":
-        from ..data.export import export_corpus
-
         print(export_corpus(corpus, arguments.output_dir))
         return 0
     report = check_corpus(corpus)

@@ -6,6 +6,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+lazy from ..data import DatasetOptions, load_corpus
+lazy from ..data.synthetic import write_scenes
+lazy from ..loading import quieten_transformers
+lazy from ..metrics import score
+lazy from ..trainers.run import train
+lazy from ..trainers.settings import resolve_settings
+lazy from .captioner import Captioner
+
 logger = logging.getLogger(__name__)
 
 SCENES = 600
@@ -19,14 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..data import DatasetOptions, load_corpus
-    from ..data.synthetic import write_scenes
-    from ..loading import quieten_transformers
-    from ..metrics import score
-    from ..trainers.run import train
-    from ..trainers.settings import resolve_settings
-    from .captioner import Captioner
-
     quieten_transformers()
     with nullcontext(arguments.output_dir) if arguments.output_dir else TemporaryDirectory() as location:
         scenes, model = Path(location) / "scenes", Path(location) / "model"

@@ -14,6 +14,8 @@ from .evaluation.curves import read_curves
 from .evaluation.report import render_report
 from .evaluation.scorer import Scored, SplitScorer, add_scoring_arguments
 from .evaluation.summary import print_results
+lazy from ..data.features import weights_digest
+lazy from .evaluation.model_run import ModelRun
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     # These two mistakes need no wait for torch.
     DatasetOptions.from_arguments(arguments)
     _require_replaceable(arguments.output_dir)
-    from ..data.features import weights_digest
-    from .evaluation.model_run import ModelRun
-
     captioner = Captioner.load(arguments.model, arguments.device)
     corpus = held_out.load_as_trained(captioner, arguments)
     cache = {name: value for name in ("cache_dir", "cache_gb") if (value := getattr(arguments, name)) is not None}

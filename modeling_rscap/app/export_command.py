@@ -8,6 +8,11 @@ from typing import Any
 
 from ..errors import InputError
 from .captioner import MODEL_HELP
+lazy from ..bundled import read_record
+lazy from ..hub.card import CardDetails
+lazy from ..hub.export import write_repository
+lazy from ..hub.results import read_evaluations
+lazy from ..loading import load_model, quieten_transformers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,12 +49,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def prepare(arguments: argparse.Namespace) -> Callable[[Path, str], None]:
     """Loads the model. The result writes it into a folder, under the name that its card is to use."""
-    from ..bundled import read_record
-    from ..hub.card import CardDetails
-    from ..hub.export import write_repository
-    from ..hub.results import read_evaluations
-    from ..loading import load_model, quieten_transformers
-
     quieten_transformers()
     model, processor = load_model(arguments.model)
     own = read_record() if arguments.model is None else {}

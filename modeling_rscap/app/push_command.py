@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .export_command import add_content_arguments, prepare
+lazy from ..hub.push import Repository, full_name
 
 PUBLIC_HELP = "make a new repository public; by default it is private"
 
@@ -16,8 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..hub.push import Repository, full_name
-
     name = full_name(arguments.repo)
     with TemporaryDirectory(prefix="rscap-push-") as folder:
         # Written first, so that a mistake in the model or the card leaves no empty repository behind.

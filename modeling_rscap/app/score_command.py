@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     captions = [predictions_for(path, options, corpus, scorer.samples) for path in paths]
     # Two runs' files are often both predictions.json.
     names = [path.name for path in paths] if len({path.name for path in paths}) == len(paths) else map(str, paths)
-    first, *others = map(scorer.score, names, captions)
+    first, *others = map(scorer.score, names, captions, strict=True)
     results = {**first.results, "protocol": scorer.protocol(decoding=None)}
     if others:
         results["against"] = first.compared_with(others[0])

@@ -6,9 +6,13 @@ import socket
 from importlib.util import find_spec
 from pathlib import Path
 
+lazy import uvicorn
+
 from ..errors import InputError
 from ..imagery import parse_bands
 from .captioner import MODEL_HELP, Captioner
+lazy from .serving.api import create_app
+lazy from .serving.page import add_page
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
         listener = socket.create_server((host, arguments.port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}:{arguments.port}; try another --port or --host. {error}") from error
-
-    import uvicorn
-
-    from .serving.api import create_app
-    from .serving.page import add_page
 
     with listener:
         # Else the second part of each reply waits for the client to acknowledge the first.

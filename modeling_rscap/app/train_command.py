@@ -3,9 +3,13 @@
 import argparse
 from pathlib import Path
 
+lazy from accelerate import PartialState
+
 from ..data import DatasetOptions, add_dataset_arguments
 from ..trainers.settings import METHODS, add_setting_arguments, given_settings, resolve_settings
 from .training_push import add_push_arguments, pushing
+lazy from ..loading import quieten_transformers
+lazy from ..trainers.run import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     dataset = DatasetOptions.from_arguments(arguments)
     settings = resolve_settings(arguments.method, arguments.recipe, given_settings(arguments))
-
-    from accelerate import PartialState
-
-    from ..loading import quieten_transformers
-    from ..trainers.run import train
 
     quieten_transformers()
     with pushing(arguments, settings) as publisher:

@@ -6,14 +6,13 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..trainers.settings import Settings
 from .push_command import PUBLIC_HELP
-
-if TYPE_CHECKING:
-    from ..hub.publisher import Publisher
+lazy from ..hub.publisher import Publisher
+lazy from ..hub.push import Repository
+lazy from ..loading import load_model
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ def add_push_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def pushing(arguments: argparse.Namespace, settings: Settings) -> Iterator["Publisher | None"]:
+def pushing(arguments: argparse.Namespace, settings: Settings) -> Iterator[Publisher | None]:
     """Checks the token and the repository on the way in, and pushes the finished run on the way out."""
     if arguments.push_to_hub != bool(arguments.hub_model_id) or arguments.public > arguments.push_to_hub:
         raise InputError("to publish while training, give both --push_to_hub and --hub_model_id OWNER/NAME")
@@ -36,12 +35,7 @@ def pushing(arguments: argparse.Namespace, settings: Settings) -> Iterator["Publ
         yield None
         return
 
-    from ..hub.push import Repository
-
     repository = Repository.open(arguments.hub_model_id, arguments.public)
-
-    from ..hub.publisher import Publisher
-    from ..loading import load_model
 
     publisher = Publisher(repository)
     yield publisher

@@ -56,7 +56,7 @@ def _fetch_backbone(name: str, config: Any) -> PreTrainedModel:
     try:
         # The digest vouches for a cached copy, so only the first use waits for the network.
         return AutoModel.from_pretrained(name, local_files_only=True, **options)
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         logger.info(f"Downloading {name}, the bundled model's backbone. This happens once.")
     try:
         return AutoModel.from_pretrained(name, **options)

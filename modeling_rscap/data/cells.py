@@ -59,7 +59,7 @@ def _parse_list(text: str, where: str) -> list[str]:
         if _PRINTED_LIST.fullmatch(text):
             items = re.findall(_QUOTED, text, re.DOTALL)
             return [json.loads(item, strict=False) if item[0] == '"' else ast.literal_eval(item) for item in items]
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         pass
     raise InputError(f'{where}: cannot read the list of captions {text!r:.60}. Write it as ["one", "another"].')
 

@@ -13,12 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 from tqdm import tqdm
+lazy import rasterio.shutil
 
 from ..errors import InputError
 from ..imagery import ImageFacts, describe
 from .check import check_corpus
 from .corpus import Corpus, Sample
 from .parquet import EXPORT_FORMAT, EXPORT_KEY
+lazy from ..imagery.raster import gdal_reading
 
 ROW_GROUP_ROWS = 100
 ROW_GROUP_BYTES = 64_000_000
@@ -102,10 +104,6 @@ def _whole_file(corpus: Corpus, sample: Sample, facts: ImageFacts) -> bytes:
         return source.read_bytes()
     if source.suffix.lower() != ".vrt" and _reads_the_same(image := source.read_bytes(), corpus, facts):
         return image
-
-    import rasterio.shutil
-
-    from ..imagery.raster import gdal_reading
 
     with gdal_reading(sample.id), rasterio.MemoryFile() as memory:
         rasterio.shutil.copy(source, memory.name, driver="GTiff", compress="deflate")

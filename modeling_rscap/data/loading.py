@@ -17,6 +17,7 @@ from .options import DatasetOptions
 from .sources import Source, locate
 from .splits import annotation_hash, default_protocol, merge_samples, official_split, parse_split_names, random_split
 from .tables import ExportRecord, Table, read_table
+lazy from .parquet import read_parquet
 
 logger = logging.getLogger(__name__)
 
@@ -65,12 +66,7 @@ def _read_files(
     exports = set()
     exported_splits: dict[str, str | None] = {}
     for path, split in source.files.items():
-        if path.suffix.lower() == ".parquet":
-            from .parquet import read_parquet
-
-            table = read_parquet(path, options)
-        else:
-            table = read_table(path, options)
+        table = read_parquet(path, options) if path.suffix.lower() == ".parquet" else read_table(path, options)
         exports.add(table.export)
         if table.export and table.export.protocol == "random":
             table.columns = replace(table.columns, split="given_split")

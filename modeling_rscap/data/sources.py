@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
+lazy from huggingface_hub import snapshot_download
+
 from ..errors import InputError
 from .folder import DatasetFolder, visible_entries
 from .options import DatasetOptions
 from .splits import split_in_path
 from .tables import CSV_SUFFIXES, JSON_SUFFIXES
+lazy from .builder import load_builder_class
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +51,6 @@ def locate(options: DatasetOptions, aliases: dict[str, str]) -> Source:
         root = _download(options.dataset, options.data_dir)
         return Source(options.dataset, DatasetFolder(root, downloaded=True), _find_annotations(root, aliases))
     if path.suffix == ".py" and path.is_file():
-        from .builder import load_builder_class
-
         builder = load_builder_class(path)
         file = builder.find_annotations(data_dir)
         folder = DatasetFolder(file.parent)
@@ -79,8 +80,6 @@ def _is_file_name(path: Path) -> bool:
 
 
 def _download(repo: str, subfolder: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-
     patterns = f"{subfolder.strip('/')}/*" if subfolder else None
     try:
         root = Path(snapshot_download(repo, repo_type="dataset", allow_patterns=patterns)).resolve()

@@ -41,7 +41,7 @@ class Place:
         corners = [(x, y), (x, y + height), (x + width, y + height), (x + width, y)]
         try:
             centre, *ring = self.degrees([(x + width / 2, y + height / 2), *corners])
-        except (CPLE_BaseError, ValueError):
+        except CPLE_BaseError, ValueError:
             return None
         longitudes = [east for east, _ in ring]
         if max(longitudes) - min(longitudes) <= 180:

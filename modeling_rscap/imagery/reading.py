@@ -14,6 +14,8 @@ from .bands import Bands
 from .files import ImageSource, driver_of, name_of
 from .picture import open_picture
 from .scene import MAX_WHOLE_PIXELS, Patch, Scene
+lazy from .confinement import confine
+lazy from .raster import Raster
 
 # A few clouds or glints among the training tiles must not darken all the others.
 OUTLYING_IMAGES_PERCENT = 5
@@ -46,9 +48,6 @@ def open_scene(
     except OSError as error:
         raise InputError(f"{name_of(source)}: {error.strerror}.") from error
     if scene is None:
-        from .confinement import confine
-        from .raster import Raster
-
         if root is not None and isinstance(source, Path):
             confine(source, root)
         scene = Raster(source, driver, bands, trained_bands)

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..errors import InputError
 from ..models.pixels import SAMPLE_SIDE, ValueRange, choose_range, scale
-
-if TYPE_CHECKING:
-    from .place import Place
+lazy from .place import Place
 
 MAX_SCENE_PIXELS = 4_000_000_000
 # For an image that is decoded in one piece.
@@ -52,7 +50,7 @@ class Scene(ABC):
     def close(self) -> None: ...
 
     @property
-    def place(self) -> "Place | None":
+    def place(self) -> Place | None:
         """Where the scene is on Earth, if the file says."""
         return None
 

@@ -45,7 +45,7 @@ class NgramNumbers:
         # Sorted keys and their numbers. The last key is a stop, so that a search never runs off the end.
         self._tables = [(np.array([np.iinfo(np.int64).max]), np.array([-1]))] * MAX_ORDER
 
-    def copy(self) -> "NgramNumbers":
+    def copy(self) -> NgramNumbers:
         twin = NgramNumbers()
         twin._tokens, twin._tables = dict(self._tokens), list(self._tables)
         return twin

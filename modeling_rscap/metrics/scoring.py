@@ -52,7 +52,7 @@ def measure(
     candidate_tokens, reference_tokens = _tokenize_references([candidates])[0], _tokenize_references(references)
     statistics = _ngram_statistics(candidate_tokens, reference_tokens, metrics, document_frequencies)
     if "rouge_l" in metrics:
-        statistics["rouge_l"] = Statistic.mean_of(list(map(rouge_l, candidate_tokens, reference_tokens)))
+        statistics["rouge_l"] = Statistic.mean_of(list(map(rouge_l, candidate_tokens, reference_tokens, strict=True)))
     unavailable = {}
     timeout = java_timeout or 120 + len(candidates)
     for name, adapter in (("meteor", java.meteor), ("spice", partial(java.spice, jars=spice_jars))):

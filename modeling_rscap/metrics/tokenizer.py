@@ -2,13 +2,15 @@
 
 import re
 
+lazy from .token_rules import token_rules
+
 # A rule sees this far ahead, which keeps the time linear in a text with no spaces.
 LOOKAHEAD = 256
 
 # Brackets are absent: pycocoevalcap lists them in upper case, after lower-casing, so it keeps them as "-lrb-".
 _DROPPED = frozenset(["", "''", "'", "``", "`", "?", "!"])
 _TWO_WORDS_IN_ONE = frozenset(["cannot", "gonna", "wanna", "gotta", "lemme", "gimme"])
-# Two shortcuts past the rules, which most captions never need. Python 3.11.2 would get `*+` wrong here.
+# Two shortcuts past the rules, which most captions never need.
 _PLAIN_CAPTION = re.compile(r"[A-Za-z ,]*(?: \. *)?")
 _PLAIN_WORD = re.compile(r"((?:[A-Za-z]+(?:-[A-Za-z]+)*)?),?[ \n]+(?:\. *\n\n)?")
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x85\u2028\u2029]")
@@ -35,8 +37,6 @@ def tokenize(text: str) -> list[str]:
 
 
 def _longest_token(text: str, start: int) -> tuple[str, int]:
-    from .token_rules import token_rules
-
     # A character that no rule takes, such as a full stop or an emoji, is dropped.
     token, end, reach = "", start + 1, start
     for pattern, spelling in token_rules():

@@ -39,7 +39,7 @@ def last_whole_checkpoint(stage_folder: Path) -> Path | None:
         try:
             if all(_checksum(checkpoint / name) == value for name, value in _read_seal(checkpoint)["files"].items()):
                 return checkpoint
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             pass
         logger.warning(f"{checkpoint} is not whole, so it is passed over")
         shutil.rmtree(checkpoint)

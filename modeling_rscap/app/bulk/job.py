@@ -35,9 +35,7 @@ class Job:
     counts: Counter[str] = field(default_factory=Counter)
     failed: set[Path] = field(default_factory=set)
 
-    def captions(
-        self, team: Team, work: Work, journal: Journal | None
-    ) -> Generator[list[tuple[Tile, Outcome]], None, None]:
+    def captions(self, team: Team, work: Work, journal: Journal | None) -> Generator[list[tuple[Tile, Outcome]]]:
         """The captioned tiles, a round of batches at a time. A batch is the same for any number of processes."""
         with tqdm(total=len(self.paths), unit="tile", delay=1, mininterval=0.2 if sys.stderr.isatty() else 10) as bar:
             tiles = self._plan(bar)
@@ -57,7 +55,7 @@ class Job:
                 with tqdm.external_write_mode() if sys.stdout.isatty() else nullcontext():
                     yield captioned
 
-    def _plan(self, bar: "tqdm[Any]") -> Iterator[Tile]:
+    def _plan(self, bar: tqdm[Any]) -> Iterator[Tile]:
         for path in self.paths:
             try:
                 with self.reading.open(path) as scene:

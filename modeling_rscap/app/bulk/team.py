@@ -3,6 +3,10 @@
 import os
 from collections.abc import Callable, Sequence
 
+lazy import torch.distributed
+lazy from accelerate import PartialState
+lazy from accelerate.utils import parse_flag_from_env
+
 from .tiles import Outcome, Tile
 
 Work = Callable[[Sequence[Tile]], list[Outcome]]
@@ -13,10 +17,6 @@ class Team:
         self.size, self.index = 1, 0
         self.device: str | None = None
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            import torch.distributed
-            from accelerate import PartialState
-            from accelerate.utils import parse_flag_from_env
-
             state = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
             if not torch.distributed.is_initialized():
                 # Launched on CPUs without ACCELERATE_USE_CPU, each process would take itself for the only one.
@@ -40,8 +40,6 @@ class Team:
             self._broadcast([])
 
     def _broadcast(self, batches: list[list[Tile]]) -> list[list[Tile]]:
-        import torch.distributed
-
         message = [batches]
         torch.distributed.broadcast_object_list(message, src=0)
         if not message[0]:
@@ -49,8 +47,6 @@ class Team:
         return message[0]
 
     def _do_own(self, batches: list[list[Tile]], work: Work) -> list[list[Outcome]]:
-        import torch.distributed
-
         outcomes: list[list[Outcome]] = [[] for _ in range(self.size)]
         torch.distributed.all_gather_object(outcomes, work(batches[self.index]) if self.index < len(batches) else [])
         return outcomes[: len(batches)]

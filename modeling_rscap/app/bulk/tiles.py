@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from ...imagery import Scene, Window, open_scene
 from ...imagery.bands import Bands
 from ...imagery.tiling import read_tile
 from ...models.pixels import ValueRange
-
-if TYPE_CHECKING:
-    from ..captioner import Caption
+lazy from ..captioner import Caption
 
 SCORE_DECIMALS = 4
 
@@ -55,7 +53,7 @@ class Reading:
 class TileCaptioner:
     """Captions batches. The latest scene stays open between them, so its range is measured once."""
 
-    def __init__(self, reading: Reading, caption: "Callable[[list[np.ndarray]], Sequence[Caption]]") -> None:
+    def __init__(self, reading: Reading, caption: Callable[[list[np.ndarray]], Sequence[Caption]]) -> None:
         self.reading, self.caption = reading, caption
         self.path: Path | None = None
         self.scene: Scene | None = None

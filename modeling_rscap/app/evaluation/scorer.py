@@ -38,7 +38,7 @@ class Scored:
     measurement: metrics.Measurement
     results: dict[str, Any]
 
-    def compared_with(self, other: "Scored") -> dict[str, Any]:
+    def compared_with(self, other: Scored) -> dict[str, Any]:
         """`other`'s results, with this system's scores minus its own."""
         paired = self.measurement.images > 1
         return {**other.results, "differences": metrics.compare(self.measurement, other.measurement) if paired else {}}

@@ -84,4 +84,4 @@ def _share(value: float | None) -> str:
 
 def _aligned(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return "\n".join("   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table)

@@ -58,7 +58,7 @@ class Service:
             pixels, parameters, picture = await asyncio.wrap_future(work)
             reply = await self.batcher.caption(pixels, parameters)
             return JSONResponse({"captions": reply, "picture": picture} if for_page else reply)
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             return _error(408, f"The body did not arrive within {BODY_SECONDS:g} seconds.")
         except ValueError as error:
             # Its frames hold the body, and are in a cycle with the future that holds it: only a rare full
