@@ -108,7 +108,7 @@ class CaptioningTrainer(StageTrainer):
         for start in range(0, len(mine), VALIDATION_BATCH_SIZE):
             batch = mine[start : start + VALIDATION_BATCH_SIZE]
             try:
-                sequences = model.generate(**self._prepare_inputs(self.validation.inputs(batch)))
+                sequences: Any = model.generate(**self._prepare_inputs(self.validation.inputs(batch)))
             except ValueError:  # with the model's own settings, only scores that are not finite leave no caption
                 self.refuse_to_go_on("model's output")
             texts = self.processing_class.batch_decode(sequences, skip_special_tokens=True)

@@ -61,7 +61,7 @@ class _RefitBatchNorm(TrainerCallback):
         chosen = np.random.default_rng(args.seed).permutation(len(self.readers))[:REFIT_IMAGES]
         batches = (
             self.image_processor([self.readers[image]() for image in batch], return_tensors="pt")["pixel_values"]
-            for batch in np.array_split(chosen, math.ceil(len(chosen) / REFIT_BATCH))
+            for batch in map(np.ndarray.tolist, np.array_split(chosen, math.ceil(len(chosen) / REFIT_BATCH)))
         )
         update_bn(batches, model.backbone, args.device)
 
