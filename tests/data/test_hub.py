@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -51,11 +52,11 @@ def repo(tmp_path, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for name in [name for name in os.environ if name.startswith("HF_")]:
+            monkeypatch.delenv(name)
         # The client reads its address once, on import, so only a new process is sure to use the stand-in.
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "home" / "hub"))
-        monkeypatch.setenv("HF_HUB_OFFLINE", "0")
         for switch in ("XET", "TELEMETRY", "IMPLICIT_TOKEN"):
             monkeypatch.setenv(f"HF_HUB_DISABLE_{switch}", "1")
         monkeypatch.chdir(tmp_path)

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
@@ -85,13 +86,19 @@ def test_two_machines_with_a_feature_cache_each(scenes, tmp_path):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_inputs_belong_to_their_share_over_a_continued_epoch_later_ones_and_one_cut_short(workers):
-    batches = Batches(lambda share: {"own": torch.tensor([share.epoch, *share.images])}, 7, 2, 0, workers=workers)
+    batches = Batches(asdict, 7, 2, 0, workers=workers)
     for epoch, skipped, taken in [(0, 3, 1), (1, 0, 4), (2, 0, 4), (3, 0, 2), (4, 0, 4), (4, 0, 4), (9, 0, 4)]:
         batches.epoch, batches.skipped = epoch, skipped
-        found = [inputs["own"].tolist() for inputs in islice(batches, taken)]
+        found = [[inputs["epoch"], *inputs["images"]] for inputs in islice(batches, taken)]
         assert found == [[epoch, *share.images] for share in islice(batches.shares(), taken)]
     batches.close()
     assert not multiprocessing.active_children()
+
+
+def test_a_worker_changes_no_weight_in_any_stage(scenes, tmp_path):
+    alone, helped = (train(scenes, tmp_path / f"{n}", f"{EVERY_STAGE} --workers {n}") for n in (0, 1))
+    assert_close(weights(helped), weights(alone), rtol=0, atol=0)
+    assert logged(helped, "scst", "loss") == logged(alone, "scst", "loss")
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(1, 3), st.integers(1, 4))

@@ -121,7 +121,7 @@ def test_continuing_on_twenty_new_images_extends_the_vocabulary(trained_pmm, cor
 
 
 def test_pretraining_alone_leaves_a_backbone_that_remembers_its_images(scenes, corpus, tmp_path):
-    flags = f"--pretrain --no-cross_entropy --max_steps 2 --pretrain_images {scenes} --workers 1"
+    flags = f"--pretrain --no-cross_entropy --max_steps 2 --pretrain_images {scenes}"
     backbone = train(scenes, tmp_path / "first", flags) / "pretrain" / "backbone"
     folder = train(scenes, tmp_path / "second", f"--backbone {backbone} --no-train_encoder --max_steps 1")
     model, _ = load_model(folder)
